@@ -1,0 +1,1 @@
+"""The machinery behind `agon.py`, one job a module."""
