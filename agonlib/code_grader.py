@@ -15,7 +15,7 @@ DECIMAL = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?
 INTEGER = re.compile(r"[-+]?[0-9]+")
 # Statements write 10^{-6}, 10 - 6 (a lost superscript), 1e-6 or 0.000001.
 SMALL = re.compile(r"(?:\b10[\s^{(]*|\b1[eE])[-−–]\s*(\d\d?)\b|\b0\.(0*1)\b")
-PRECISION = re.compile(r"\b(?:errors?|precision|accuracy|tolerance|absolute|differs?)\b", re.IGNORECASE)
+PRECISION = re.compile(r"\b(?:errors?|precision|(?:in)?accuracy|tolerance|absolute|differs?)\b", re.IGNORECASE)
 
 OPENING_FENCE = re.compile(r"^[ \t]*(```+|~~~+)[ \t]*[\w+#-]*[ \t]*$", re.MULTILINE)
 
@@ -131,13 +131,17 @@ def unjudgeable(problem: Problem) -> str | None:
     return None
 
 
-FENCED = re.compile(r"(```+|~~~+).*?(?:\1|\Z)|<(code|pre)\b[^<>]*>.*?(?:</\2>|\Z)", re.DOTALL | re.IGNORECASE)
+FENCED = re.compile(
+    r"(```+|~~~+|'{3}|\"{3}).*?(?:\1|\Z)|<(code|pre)\b[^<>]*>.*?(?:</\2>|\Z)", re.DOTALL | re.IGNORECASE
+)
 LIST_MARK = re.compile(r"^(?:[\s>]|[-*+]\s|\d+[.):]\s)*")
 STATEMENT = re.compile(
     r"(?:import|return|yield|raise|assert|del|global|nonlocal)\b|from \S+ import\b|def \w|class \w+\s*[(:]|@\w"
     r"|(?:if|elif|else|for|while|with|try|except|finally)\b.*[:(\\]|(?:break|continue|pass)\s*(?:#|$)|[)\]}]"
-    r"|[(\[*]*[^\W\d][\w.]*(?:\[.*\]|\s*[,:]\s*\*?[\w.]*|[)\]])*\s*(?:[-+*/%&|^]|//|\*\*|<<|>>)?=(?!=)"  # assignment
+    r"|(?![A-Z][a-z]+[,:])[(\[*]*[^\W\d][\w.]*+(?:\[[^=]*\]|\s*[,:]\s*\*?[\w.]*|[)\]])*+"  # an assignment's target,
+    r"\s*(?:[-+*/%&|^]|//|\*\*|<<|>>)?=(?!=)"  # and its sign
     r"|(?!O\()[^\W\d][\w.]*(?:\[.*\][\w.]*)?\("  # a call, but not a complexity
+    r"|print\s+\(|#(?!#* [A-Z])"  # a comment, but not a heading
 )
 # What a whole program cannot do without, wherever in a line it stands.
 INPUT_OUTPUT = re.compile(r"\b(?:input|print)\(|\bopen\(0|\bstd(?:in|out)\.\w|\bdef \w+\(")
@@ -147,7 +151,7 @@ def explanation(summary: str, program: str | None) -> str:
     """The summary without its code. A line that could be either prose or code is left out."""
     own = {"".join(line.split()) for line in program_in(program or "").splitlines()} - {""}
     # A short line, such as "else:" or "n = 0", gives nothing away inside a sentence.
-    telling = [line for line in own if len(line) >= 12]
+    telling = [line for line in own if len(line) >= 10]
     kept: list[str] = []
     in_code = False
     for line in FENCED.sub("\n", summary).splitlines():

@@ -108,7 +108,8 @@ def trouble(sandboxed: bool = True) -> str | None:
 
 
 def _command(given: Path, seconds: int, sandboxed: bool) -> list[str]:
-    wrapper, folder, uid, tasks = [], str(given.parent), 0, 0
+    wrapper: list[str] = []
+    folder, uid, tasks = str(given.parent), 0, 0
     if sandboxed:
         bwrap = shutil.which("bwrap")
         if sys.platform != "linux" or bwrap is None:
