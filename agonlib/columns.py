@@ -2,6 +2,7 @@
 
 import ast
 import re
+import unicodedata
 import warnings
 from collections import Counter
 from decimal import Decimal
@@ -41,8 +42,10 @@ LOST_BACKSLASH = re.compile(r"\f(?:rac|orall)|\x08[a-z]|\t(?:imes|ext|frac|heta)
 COMMA_NUMBER = re.compile(r"\W{0,2}\d[\d.\s']*,\d+(?:[eE][-+]?\d+)?\s?(?:[%€$£°]|[^\W\d]+)?\$?")
 THOUSANDS = re.compile(r"\W{0,2}[1-9]\d{0,2}(?:,\d{3})+\D*")
 DOTTED_THOUSANDS = re.compile(r"\W{0,2}[1-9]\d{0,2}(?:\.\d{3})+\s?(?:[%€$£°]|[^\W\d]+)?")
-SPREADSHEET_DAMAGE = re.compile(
+# Dates, rounded long numbers, error values, grouped digits and accountants' negatives.
+SPREADSHEET_FORMAT = re.compile(
     r"\d{1,4}([./-])\d\d?\1\d{2,4}|\d\d?[-. ]+[A-Z][a-z]{2}|[A-Z][a-z]{2}-\d\d|-?\d\.\d+E\+\d\d|#[A-Z/0]+[!?]?"
+    r"|-?\d{1,3}(?:[ '’]\d{3})+(?:\.\d+)?|\(\d+(?:\.\d+)?\)|[\d.,]+-"
 )
 
 
@@ -71,7 +74,7 @@ class Tally:
 
 def to_problem(row: Row, tally: Tally, needs_text: bool = True) -> Problem:
     text = _text(row, tally, needs_text)
-    if any(_scalar(row, name) for name in ("input_file", "output_file")):
+    if row.cells.get("input_file") or row.cells.get("output_file"):
         raise Unusable(row, "whose program uses files, not standard streams")
     if tests := tuple(test for name in TESTS for test in _tests(row, name, row.cells.get(name))):
         return Problem(text, tests=tests, seconds=_seconds(row))
@@ -104,8 +107,8 @@ def _as_text(row: Row, name: str, value: Any) -> str:
     return text
 
 
-def _scalar(row: Row, name: str) -> str:
-    return _as_text(row, name, row.cells.get(name)).strip()
+def _tidy(row: Row, name: str, value: Any) -> str:
+    return unicodedata.normalize("NFC", _as_text(row, name, value)).replace("\xa0", " ").replace("\u202f", " ").strip()
 
 
 def _nested(value: Any) -> Any:
@@ -138,20 +141,22 @@ def _text(row: Row, tally: Tally, needed: bool) -> str:
     value = row.cells[name]
     if name in ("prompt", "messages") and isinstance(messages := _nested(value), list):
         value = _user_turn(row, messages) if all(isinstance(m, dict) for m in messages) else value
-    text = _as_text(row, name, value).strip()
+    text = _tidy(row, name, value)
     # Only the end is searched, because a problem may quote such an order.
     order = INSTRUCTION.search(text, max(0, len(text) - 160)) if re.search("oxed|####|nswer[:>]", text[-30:]) else None
     if order and order.end() == len(text):
         tally.add("Problems whose own instruction about the answer's format was removed", row.where)
         text = text[: order.start()].rstrip()
+    if row.delimiter and text.lower().rstrip(":") in ("total", "totals", "sum", "grand total"):
+        raise Unusable(row, "with a spreadsheet's total")
     if preamble := PREAMBLE.match(text):
         text = text[preamble.end() :].lstrip()
     if needed and not text:
         raise Unusable(row, "with no problem text")
     if needed and LOST_BACKSLASH.search(text):
-        raise Unusable(row, "whose LaTeX lost a backslash", r"in JSON, write \\frac for \frac")
+        tally.add(r"Problems whose LaTeX lost a backslash (in JSON, write \\frac for \frac)", row.where)
     # SVAMP's question cannot be solved without its body.
-    parts = [part for name in ("context", "body") if (part := _scalar(row, name)) not in text]
+    parts = [part for name in ("context", "body") if (part := _tidy(row, name, row.cells.get(name))) not in text]
     return " ".join([*parts, text])
 
 
@@ -166,7 +171,7 @@ def _user_turn(row: Row, messages: list[Any]) -> Any:
 
 def _answer(row: Row, tally: Tally) -> str:
     name = _choose(row, tally, ANSWER, VAGUE_ANSWER)
-    if name is None or (name == "label" and _scalar(row, name).lower() in ("true", "false")):
+    if name is None or (name == "label" and str(row.cells[name]).strip().lower() in ("true", "false")):
         cure = "name a column 'answer' or 'tests'" + (", and quote text that spans lines" if row.delimiter else "")
         raise UserError(f"{row.where}: no answer and no tests; {cure}")
     value = row.cells[name]
@@ -176,9 +181,9 @@ def _answer(row: Row, tally: Tally) -> str:
         if len(value) > 1:
             raise Unusable(row, "with a list of answers", "write the one right answer as text")
         value = value[0] if value else None
-    answer = _as_text(row, name, value).strip()
+    answer = _tidy(row, name, value)
     if LOST_BACKSLASH.search(str(value)):
-        raise Unusable(row, "whose LaTeX lost a backslash", r"in JSON, write \\frac for \frac")
+        raise Unusable(row, "whose answer lost a backslash", r"in JSON, write \\frac for \frac")
     if name == "solution" and (box := final_box(answer)):
         return box
     if "####" in answer and "\n" not in (last := answer.rpartition("####")[2].strip()):
@@ -187,7 +192,7 @@ def _answer(row: Row, tally: Tally) -> str:
         raise Unusable(row, "whose worked solution has no boxed answer", "add an 'answer' column")
     elif row.delimiter:
         _check_spreadsheet(row, tally, answer)
-    if not answer:
+    if not answer or (row.delimiter and answer == "-"):
         raise Unusable(row, "with no answer")
     return answer
 
@@ -204,8 +209,8 @@ def _check_spreadsheet(row: Row, tally: Tally, answer: str) -> None:
         tally.add("Answers like 3,5 taken for a list of two numbers (write a decimal as 3.5)", row.where)
     elif comma and row.delimiter != ",":
         tally.add("Answers like 1,234 taken for thousands (write a decimal as 1.234)", row.where)
-    elif SPREADSHEET_DAMAGE.fullmatch(answer):
-        tally.add("Answers that a spreadsheet may have changed, as 1/2 to a date (format the cells as text)", row.where)
+    elif SPREADSHEET_FORMAT.fullmatch(answer):
+        tally.add("Answers in a spreadsheet's format, like 2-Jan, 1 234 or (7) (format the cells as text)", row.where)
 
 
 def _tests(row: Row, name: str, value: Any) -> list[tuple[str, str]]:

@@ -3,7 +3,9 @@
 import logging
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from agonlib.columns import RESPONSE, WANTED, Tally, Unusable, to_problem, to_response
@@ -203,14 +205,19 @@ def _files_by_split(data: DataSet) -> dict[str, list[str]]:
 
 def _download(hub_id: str) -> str:
     """The folder of the hub's cached copy, which also serves when the hub cannot be reached."""
-    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", hub_id) or Path(hub_id).parent.is_dir():
+    mistyped_path = Path(hub_id).parent.is_dir() and all(hub_id != data.hub_id for data in DATA_SETS.values())
+    if mistyped_path or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", hub_id):
         names = ", ".join(NAMES)
         raise UserError(f"{hub_id}: no such file or folder; check the path, or give a hub id (owner/name) or {names}")
-    import huggingface_hub
+    import huggingface_hub as hub
 
+    patterns = ["README.md", "*.gz", *(f"*{suffix}" for suffix in SUFFIXES)]
+    download = partial(hub.snapshot_download, hub_id, repo_type="dataset", allow_patterns=patterns)
     try:
-        patterns = ["README.md", "*.gz", *(f"*{suffix}" for suffix in SUFFIXES)]
-        return str(huggingface_hub.snapshot_download(hub_id, repo_type="dataset", allow_patterns=patterns))
+        hub.dataset_info(hub_id, timeout=10)  # the download itself would wait for minutes on a dead network
+        return str(download())
     except Exception as error:  # the HTTP client's errors share no base with the hub's
+        with suppress(OSError):
+            return str(download(local_files_only=True))
         cure = "check the id, the network and `hf auth login`, or download it and give its folder"
         raise UserError(f"{hub_id}: cannot get it from the hub ({type(error).__name__}); {cure}") from None

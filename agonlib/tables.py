@@ -17,7 +17,7 @@ from agonlib.errors import UserError
 
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".parquet")
 # Left to choose among all code pages, a detector misreads a file of a few rows.
-ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 MAX_FILE = 8 * 2**30  # bytes
 MAX_ROWS = 5_000_000
 MAX_PIECE = 256 * 2**20  # characters parsed at once: a line, or a JSON document that spans lines
@@ -65,12 +65,13 @@ def one_line(error: BaseException) -> str:
 def _text(path: str, file: Path, suffix: str, wanted: Collection[str]) -> Iterator[Row]:
     opener: Any = gzip.open if path.lower().endswith(".gz") else open
     with opener(file, "rb") as raw:
-        head = raw.read(2**22)
-    encoding = chardet.detect(head, max_bytes=2**22, include_encodings=ENCODINGS)["encoding"]
+        head = raw.read(2**18)
+    encoding = chardet.detect(head, max_bytes=2**18, include_encodings=ENCODINGS)["encoding"]
     if encoding is None:
         raise UserError(f"{path}: this is not a text file; save it as UTF-8 JSONL or CSV")
+    encoding = "utf-8" if encoding == "ascii" else encoding  # only the head was seen
     try:
-        with opener(file, "rt", encoding="utf-8" if encoding == "ascii" else encoding) as stream:
+        with opener(file, "rt", encoding=encoding) as stream:
             yield from (_json if "json" in suffix else _delimited)(path, stream, wanted)
     except UnicodeError:
         raise UserError(f"{path}: it is not {encoding} text throughout; save it as UTF-8") from None
@@ -212,7 +213,7 @@ def _parquet(path: str, file: Path, wanted: Collection[str]) -> Iterator[Row]:
             # Worked solutions are most of a data set's bytes, and are never read from the disk.
             names = [name for name in table.schema_arrow.names if column(name) in wanted]
             number = 0
-            for batch in table.iter_batches(128, columns=names, use_threads=False):
+            for batch in table.iter_batches(64, columns=names, use_threads=False):
                 # Arrow prints a 32-bit 0.1 as 0.1; Python would widen it first.
                 arrays = [a.cast(pa.string()) if pa.types.is_floating(a.type) else a for a in batch.columns]
                 values = [array.to_pylist() for array in arrays]
