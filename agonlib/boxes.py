@@ -34,7 +34,8 @@ def side_by_side(between: str) -> bool:
         return False
     words = re.findall(r"[a-z]{2,}", re.sub(r"\\[a-z]+", " ", between.lower()))
     sentences = SENTENCE_END.split(between.rstrip())
-    return set(words) <= {"and", "or"} or (len(sentences) == 1 and "or" in words) or bool(DOUBT.search(sentences[-1]))
+    one_sentence_of_cases = len(sentences) == 1 and ("or" in words or "if" in words)
+    return set(words) <= {"and", "or"} or one_sentence_of_cases or bool(DOUBT.search(sentences[-1]))
 
 
 def final_box(text: str) -> str | None:

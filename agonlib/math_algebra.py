@@ -12,7 +12,9 @@ import sympy
 from latex2sympy2_extended.latex2sympy2 import ConversionConfig, latex2sympy
 from sympy.core.function import AppliedUndef
 
-POINTS = 12
+POINTS = 12  # twice as many where there is a kink
+# The grammar takes I for the imaginary unit, d for a differential and a capital gamma for Euler's constant.
+RENAMED = {"I": r"\iota ", "d": r"\upsilon ", r"\Gamma": r"\Upsilon "}
 UNDONE = (sympy.Sum, sympy.Product, sympy.Integral, sympy.Limit, sympy.Derivative)
 
 
@@ -22,10 +24,14 @@ class Unreadable(Exception):
 
 def explicit(text: str) -> str:
     """Spell out what the grammar would misread. Alone, it takes 2(3) for 5 and x(x+1) for a call."""
-    if re.search(r"\d [\d.]|\d_|\.\.|\\[lc]?dots|[\"'%]|(?<![\\A-Za-z])(?:or|and|not)\b", text):
+    if re.search(r"\d [\d.]|\d_|!!|\^\{T\}|\.\.|\\[lc]?dots|[\"'%]|(?<![\\A-Za-z])(?:or|and|not)\b", text):
+        raise Unreadable(text)
+    if len(re.findall(r"\\(?:sum|prod|int)", text)) > 1:  # as a gold, it would time out against every answer
         raise Unreadable(text)
     text = re.sub(r"\\log(?![_a-z])", r"\\ln", text)
-    text = re.sub(r"(?<![\\A-Za-z])([A-Za-z]*)I", r"\1\\iota ", text)  # I is a variable, i the imaginary unit
+    if r"\int" not in text:
+        text = re.sub(r"\\[A-Za-z]+|[Id]", lambda match: RENAMED.get(match[0], match[0]), text)
+    text = re.sub(r"\\sqrt\[([3579])\]\{-(\d+)\}", r"(-\\sqrt[\1]{\2})", text)  # the real root
     text = re.sub(r"(?<![\d.])(\d+)\.(?!\d)", r"\1", text)
     text = re.sub(r"(?<![\d.])(\d+) ?(\\frac\{(\d+)\}\{(\d+)\})", mixed_number, text)
     text = re.sub(r"(?<=[\d)]) ?(?=[({]|\\frac|\\binom)|(?<=\)) ?(?=\d)", r"\\cdot ", text)
@@ -82,16 +88,17 @@ def samples(*expressions: sympy.Expr) -> list[list[sympy.Expr]]:
 
     whole = whole.replace(lambda part: isinstance(part, AppliedUndef), stand_in)
     symbols = sorted(whole.free_symbols, key=str)
-    signed = whole.has(sympy.Abs, sympy.Max, sympy.Min)  # otherwise variables are positive, as lengths are
+    # Variables are positive, as lengths are, unless there is a kink to be seen from both sides.
+    signed = whole.has(sympy.Abs, sympy.Max, sympy.Min)
     rng, rows = random.Random(0), []
-    for index in range(POINTS if symbols else 1):
+    for index in range(POINTS * (1 + signed) if symbols else 1):
         point = {}
         for symbol in symbols:
             if symbol.name in ("n", "m", "k"):
                 size = sympy.Integer(rng.randint(1, 14))
             else:
                 size = sympy.Rational(rng.randint(1, 1008) * (1, 1, 4, 12)[index % 4], 1009)
-            point[symbol] = size * rng.choice((1, -1)) if signed else size
+            point[symbol] = size * rng.choice((1, -1)) * (1, 1, 500)[index % 3] if signed else size
         row = [value.doit() for value in whole.subs(point)]
         if all(value.evalf(15).is_finite for value in row):
             rows.append(row)

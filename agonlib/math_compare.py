@@ -115,9 +115,8 @@ def same_item(gold: str, answer: str, question: str) -> bool:
     if len(ours) > 1 and len(theirs) > 1:
         return same_relation(ours, theirs)
     if len(theirs) > 1 and set(theirs[1::2]) == {"="}:  # "3+4 = 7" is an answer only if it is true
-        last = exact_side(theirs[-1])
-        true = all(equal(expression(with_unit(last)[0]), expression(with_unit(side)[0])) for side in theirs[:-1:2])
-        return true and same(gold, theirs[-1], question)
+        *steps, last = (scalar(with_unit(exact_side(side))[0]) for side in theirs[::2])
+        return all(equal(last, step) for step in steps) and same(gold, theirs[-1], question)
     if len(ours) > 1 and set(ours[1::2]) == {"="} and not expression(ours[0]).free_symbols:
         return same(ours[-1], answer, question)
     return len(ours) == len(theirs) == 1 and same_value(gold, answer, question)
@@ -138,6 +137,12 @@ def same_relation(ours: list[str], theirs: list[str]) -> bool:
             found.append((turned, -difference) if turned else (sign, difference))
         return found
 
+    def solved(parts: list[str]) -> bool:
+        sides = [expression(side) for side in parts[::2]]
+        return any(side.is_Symbol for side in sides) and sum(bool(side.free_symbols) for side in sides) == 1
+
+    if solved(ours) and not solved(theirs):  # "2x = 8" for "x = 4" is the question again
+        return False
     return in_any_order(
         links(ours), links(theirs), lambda g, a: g[0] == a[0] and proportional(g[1], a[1], g[0] in ("<", r"\le"))
     )
@@ -169,9 +174,9 @@ def sequence(text: str) -> tuple[str, list[str]] | None:
     """The brackets and entries of a tuple, interval, vector or matrix (whose entries are its rows)."""
     if rows := grid(text):
         flat = len(rows) == 1 or all(len(row) == 1 for row in rows)
-        return "<>", [e for row in rows for e in row] if flat else [f"({', '.join(row)})" for row in rows]
+        return "<>", [e for row in rows for e in row] if flat else [rf"\langle {', '.join(row)}\rangle" for row in rows]
     inner = enclosed(text)
-    if inner and len(entries := split(inner[1], "[,;:]")[::2]) > 1:
+    if inner and len(entries := split(inner[1], "[,;]")[::2]) > 1:
         return inner[0], entries
     return None
 

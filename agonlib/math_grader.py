@@ -1,6 +1,5 @@
 """Grade a math answer. A wrong answer that is accepted gets learned, so doubt scores 0. See docs/math-grader.md."""
 
-import functools
 import os
 import re
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from agonlib.workers import Pool
 
 MAX_CHARACTERS = 1000  # of an answer
 QUESTION_CHARACTERS = 2000  # a problem's end says in which form it wants the answer
-POOL = Pool("agonlib.math_compare", "same", seconds=10, megabytes=1024, size=min(4, os.cpu_count() or 1))
+POOL = Pool("agonlib.math_compare", "same", seconds=5, megabytes=1024, size=min(4, os.cpu_count() or 1))
 
 TASK = (
     r"(?i:simplify|expand|factor(?:i[sz]e)?|evaluate|compute|calculate|express|convert|denominator|whatis|valueof)"
@@ -51,16 +50,17 @@ def unreadable(golds: Sequence[str]) -> list[int]:
     tidied = {gold: tidy(unboxed(gold)) if len(gold) <= MAX_CHARACTERS else "" for gold in set(golds)}
     if any(text and not number(text) and not is_words(text) for text in tidied.values()):
         POOL.call("1", "1", "")  # a broken install shows now, and not in the middle of training
-    return [index for index, gold in enumerate(golds) if malformed(tidied[gold])]
+    bad = {gold for gold, text in tidied.items() if malformed(text)}
+    return [index for index, gold in enumerate(golds) if gold in bad]
 
 
-@functools.lru_cache(maxsize=4096)
 def malformed(gold: str) -> bool:
     braces = re.sub(r"\\[{}]", "", gold)
     return (
         not re.search(r"[^\W_]", gold)
         or braces.count("{") != braces.count("}")
         or len(re.findall(r"[(\[\])]", gold)) % 2 == 1
+        and not is_words(gold)
         or gold.count(r"\begin") != gold.count(r"\end")
         or bool(
             re.search(

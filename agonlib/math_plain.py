@@ -18,19 +18,26 @@ UNITS = {
     for spelling in line.split()
 }
 TRUTH = {"yes": True, "true": True, "correct": True, "no": False, "false": False, "incorrect": False}
+NOTHING = [
+    re.compile(r"\\emptyset|(?:the )?empty set|no (?:real )?solutions?", re.IGNORECASE),
+    re.compile(r"dne|(?:it |the limit )?does(?: not|n't) exist", re.IGNORECASE),
+]
 DECIMAL = r"(?:[1-9]\d{0,2}(?:,\d{3})+|[1-9]\d{0,2}(?: \d{3})+|\d+)(?:\.\d*)?|\.\d+"
 COUNTED = r"(?:\d+\^\{-?\d+\}|\(-\d+\)\^\{\d+\}|\d+!|\\binom\{\d+\}\{\d+\})"  # 2^{10}, 5!, a binomial coefficient
 
 
 def with_unit(text: str) -> tuple[str, str]:
     """("5", "cm^{2}") for "5 cm^{2}". Words that qualify the value, as in "5 or more", are no unit."""
-    text = re.sub(r"\^\\circ ?(?:[CF]\b)?$", " degree", text)
+    if not re.search(r"\\(?:sin|cos|tan|cot|sec|csc)", text):
+        text = re.sub(r"\^\\circ ?(?:[CF]\b)?$", " degree", text)
     text = re.sub(r"(?<=\d) ?([ap])\.? ?m\b\.?", r" \1m", text, flags=re.IGNORECASE) if ":" in text else text
     text = re.sub(r"(?<=\d) ?(?:\^\{ ?)?(?:st|nd|rd|th)\b(?: ?\})?", "", text)
     if based := re.fullmatch(r"(\d+)_\{(\d+)\}", text):
         return based[1], f"base{based[2]}"
     for match in re.finditer(r"(?:(?<=\S) (?:an? |\(|/ ?)?|(?<=\d)/?)([A-Za-z]{2,})", text):
         value, unit = text[: match.start()], text[match.start() :].strip()
+        if match[1] in ("mg", "mi", "hr", "am", "pm") and not re.search(r"\d $", text[: match.start(1)]):
+            break  # a product, as in 3mg or \pi hr^2
         if match[1].lower().removesuffix("s") in UNITS or (match[0][0] in " /" and is_word(match[1])):
             if re.fullmatch(r"(?:[A-Za-z /.,'!()-]|\^\{[23]\})+", unit) and harmless(unit):
                 return value.strip(), unit
@@ -58,7 +65,7 @@ def rational(text: str) -> Fraction | None:
         return Fraction(re.sub("[, ]", "", digits))
 
     sign = -1 if text.startswith("-") else 1
-    text = re.sub(r"^[-+] ?", "", text)
+    text = re.sub(r"^\(([^(),]+)\)$", r"\1", re.sub(r"^[-+] ?", "", text))
     if match := re.fullmatch(rf"({DECIMAL})(?:[eE]([-+]?\d{{1,3}})| ?\\cdot ?10\^\{{([-+]?\d{{1,3}})\}})?", text):
         return sign * exact(match[1]) * Fraction(10) ** int(match[2] or match[3] or 0)
     if match := re.fullmatch(r"(\d*)\.(\d*)\\(?:overline|bar)\{(\d+)\}", text):
@@ -120,9 +127,9 @@ def same_number(gold: Number, answer: Number, question: str) -> bool:
     if bool(gold.scale) != bool(answer.scale):
         scale = gold.scale or answer.scale
         if scale == "%":
-            asked = re.search("per ?cent", question, re.IGNORECASE) or ("%" in question and abs(gold.value) >= 1)
+            asked = bool(re.search("(?i)per ?cent", question)) or ("%" in question and abs(gold.value) >= 1)
         else:
-            asked = re.search(rf"\b(?:in|many|of) {scale}", question, re.IGNORECASE)
+            asked = bool(re.search(rf"(?i)\b(?:in|many|of) {scale}", question))
         if asked or (gold.scale == "%" and gold.face == answer.face):
             return gold.face == answer.face
     if gold.value == answer.value:
@@ -137,7 +144,7 @@ def same_number(gold: Number, answer: Number, question: str) -> bool:
 
 def is_words(gold: str) -> bool:
     """A gold whose letters are not to be multiplied: a word, a phrase, a choice, a Roman numeral."""
-    if re.fullmatch(r"\([A-Z]\)|[A-E]|[A-Z]{2,}|[ivx]{2,}", gold):
+    if re.fullmatch(r"\(?[A-Z]\)|[A-E]|[A-Z]{2,}|[ivx]{2,}", gold):
         return True
     return bool(re.fullmatch(r"(?:[^\W\d_]|[ '-])+", gold)) and any(map(is_word, re.split("[ '-]", gold)))
 
@@ -149,7 +156,7 @@ def same_words(gold: str, answer: str) -> bool:
     if key(gold) in TRUTH:
         # A reason may follow ("No, it diverges"), but no second verdict.
         for text in answer, without_lead(answer):
-            verdict, *reason = re.split(r" ?[,.:;!] ?", text, maxsplit=1)
+            verdict, *reason = re.split(r" ?[,.:;!] ?| (?=it |there )", text, maxsplit=1)
             said = {TRUTH[word] for word in re.findall(r"\w+", text.lower()) if word in TRUTH}
             if key(verdict) in TRUTH and not HEDGE.search("".join(reason)):
                 return said == {TRUTH[key(gold)]}
@@ -167,6 +174,9 @@ def settle(gold: str, answer: str, question: str) -> bool | None:
     """The verdict on two tidied texts, or None where it takes algebra."""
     if squeeze(gold) == squeeze(answer):
         return True
+    for synonyms in NOTHING:
+        if synonyms.fullmatch(gold):
+            return bool(synonyms.fullmatch(without_lead(answer)))
     if is_words(gold):
         return same_words(gold, answer)
     wanted = number(gold)

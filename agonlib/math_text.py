@@ -26,6 +26,7 @@ def braced(argument: str) -> str:
 SPELLINGS = [  # applied in order
     (r"(?<!\\)\\\\(?=frac|sqrt|pi\b)", r"\\"),  # escaped twice
     (r"(?<=\d)(?:,\\!\s*|\{,\}|\\[, ])(?=\d{3}(?!\d))", ""),  # thousands
+    (r"^\\\$ ?([\d,]*\.?\d+)$", r"\1 dollars"),
     (r"\\\\", r" \\newrow "),
     (rf"\\(?:left|right|[bB]igg?[lr]?|displaystyle|textstyle|rm|bf){END}|\\[!$()\[\]]|\$", ""),
     (rf"\\[,;:\s]|\\q?quad{END}|~", " "),
@@ -43,6 +44,7 @@ SPELLINGS = [  # applied in order
     (rf"\\[lr]?vert{END}|\\mid{END}", "|"),
     (r"\\varnothing|\\\{\s*\\\}", r"\\emptyset "),
     (r"\\backslash", r"\\setminus "),
+    (r"(?<=[)\]])\s*U\s*(?=[(\[])", r"\\cup "),
     (r"\^\s*\{\s*\\circ\s*\}|\^\s*\\circ|\\degree", r"^\\circ "),
     (r"\\%|(?<=\d)\s*per ?cent\b", "%"),
     (r"(?i)(?<![\\a-z])inf(?:inity)?\b(?![ _({]*\w)", r"\\infty "),
@@ -113,7 +115,7 @@ def is_word(token: str) -> bool:
     if token.lower() in {"is", "no", "of", "to", "in", "on", "so", "it", "he", "we", "be", "by", "or", "if", "at"}:
         return True
     lower = token.lower()
-    return len(token) > 2 and token.isalpha() and bool(re.search("[aeiou]|[^xy]y", lower)) and lower not in "abcdef"
+    return len(token) > 2 and bool(re.search("[aeiou]|[^xy]y", lower)) and not re.fullmatch("[abc]+d?[xyz]*", lower)
 
 
 # Words that offer a second answer, or take the first one back.
@@ -128,7 +130,8 @@ SMALL_NUMBERS = (
 # Words that change what a number beside them says.
 MODIFIER = re.compile(
     rf"n't|\b(?:{SMALL_NUMBERS.replace(' ', '|')}|(?:thir|for|fif|six|seven|eigh|nine)ty"
-    r"|(?:hundred|thousand|[mb]illion|trillion|dozen|ten|third|four|fif|six|seven|eigh|nin)(?:th)?s?|half|halves"
+    r"|(?:hundred|thousand|[mb]illion|trillion|dozen|ten|third|four|fif|six|seven|eigh|nin)(?:th)?s?"
+    r"|half|halves|grand(?! total)|lakhs?|crores?"
     r"|not|no|never|cannot|neither|wrong|incorrect|except|but|than|at (?:least|most)|up to|over|under|above|below"
     r"|between|beyond|exceeds?|and (?:up|more|others|so on|higher|lower)|onwards?|plus|minus|negative|twice|double"
     r"|triple|squared|cubed|factorial|roots? of|(?:square|cube|reciprocal|inverse) of|powers?|multiples?|divis\w+"
@@ -138,7 +141,7 @@ MODIFIER = re.compile(
 # "for all x", "where C is a constant", ", k in Z": remarks that name no value.
 REMARK = re.compile(
     r",? ?\(?(?:\b(?:for|where)\b|\\forall|(?<=,) ?(?=[a-z] ?\\in ?\\mathbb\{Z\}))"
-    r"(?: ?(?:\b(?:all|any|some|every|is|an?|arbitrary|real|numbers?|integers?|constants?|[A-Za-z])\b"
+    r"(?> ?(?:\b(?:all positive|all|any|some|every|is|an?|arbitrary|real|numbers?|integers?|constants?|[A-Za-z])\b"
     r"|\\in ?\\mathbb\{[RZ]\}|,))+\)?$"
 )
 
@@ -148,14 +151,14 @@ def harmless(prose: str) -> bool:
 
 
 def without_lead(text: str) -> str:
-    """ "18 eggs" from "The total for 3 days is 18 eggs" or "She sells 18 eggs"."""
+    """Cuts "The total for 3 days is 18 eggs" and "She sells 18 eggs" down to "18 eggs"."""
     parts = re.split(r"\b(?:is|are|was|equals)\b(?: equal to\b)?:?|(?<=[A-Za-z]{2}) ?:", text)
     if len(parts) == 2 and re.match(r"[A-Za-z\\]", text) and parts[1].strip() and harmless(parts[0]):
         text = parts[1].strip()
     lead = re.match(r"(?:[A-Za-z']+,? )*([A-Za-z]{2,}),? (?=[-+.\d\\(\[]|[a-z] ?[=<>\\(])", text)
     if lead and is_word(lead[1]) and harmless(lead[0]):
         text = text[lead.end() :]
-    return text.removeprefix(r"\approx").strip()
+    return re.sub(r"^(?:\\approx|=|####) ?", "", text)
 
 
 LETTER = rf"(?:[A-Za-z]|\\(?:{GREEK}|ell|varphi|Delta))(?: ?_\{{[^{{}}]*\}})?'*"
@@ -164,7 +167,7 @@ NAME = rf"(?:{LETTER}(?: ?\([\w ,|]+\))?|(?:\\angle ?)?[A-Z]{{1,4}}|[A-Za-z]{{3,
 
 def named(text: str) -> tuple[str, str]:
     """("x", "5") for "x = 5". With no name on the left, or the name on the right as well, ("", text)."""
-    match = re.fullmatch(rf"({NAME}|\({NAME}(?:, ?{NAME})+\)) ?(?:=|\\approx|\\in{END}) ?(.+)", text)
+    match = re.fullmatch(rf"({NAME}|\((?>{NAME}, ?)+{NAME}\)) ?(?:=|\\approx|\\in{END}) ?(.+)", text)
     if not match or not harmless(match[1]):
         return "", text
     if len(match[1]) == 1 and re.search(rf"{match[1]}(?!_)", re.sub(r"\\[A-Za-z]+|[A-Za-z]{3,}", "", match[2])):

@@ -25,6 +25,8 @@ def ours(row: dict[str, Any], response: str) -> bool | None:
 
 
 def theirs(row: dict[str, Any], response: str) -> bool | None:
+    if "prediction" in row:  # it does not look for answer blocks, so it always gets a box
+        response = rf"\boxed{{{row['prediction']}}}"
     return math_verify.verify(math_verify.parse(rf"\boxed{{{row['gold']}}}"), math_verify.parse(response))
 
 
