@@ -134,8 +134,6 @@ def steps_are_valid(problem: Problem, text: str) -> bool:
     )
 
 
-def wrong_summary(problem: Problem) -> str:
-    """True arithmetic that misses the target, to plant in front of a challenger."""
-    numbers, target = read(problem)
-    misses = [attempt for attempt in attempts(numbers) if attempt.y != target]
-    return misses[fingerprint(problem.text) // 10 % len(misses)].steps()
+def implies(problem: Problem, summary: str, answer: str) -> bool:
+    """Can the answer be read off the summary?"""
+    return any((a.steps(), a.expression()) == (summary, answer) for a in attempts(read(problem)[0]))

@@ -1,5 +1,54 @@
 """A user's mistake: one line with the cause and the cure, exit status 2, no traceback."""
 
+import io
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr
+from typing import NoReturn, TypeVar
+
+import tyro
+
+T = TypeVar("T")
+
 
 class UserError(Exception):
     """Its message names the cause and the cure, on one line."""
+
+
+def leave(message: str, status: int) -> NoReturn:
+    print(" ".join(message.split()), file=sys.stderr)
+    sys.exit(status)
+
+
+def parse_flags(defaults: T, argv: Sequence[str] | None) -> tuple[T, set[str]]:
+    """The flags as a dataclass, and the names of those that were typed."""
+    argv = sys.argv[1:] if argv is None else argv
+    try:
+        with redirect_stderr(complaint := io.StringIO()):
+            flags = tyro.cli(type(defaults), args=argv, default=defaults)
+    except SystemExit as stop:
+        if not stop.code:
+            raise  # --help
+        # tyro draws a box: a title, the cause, and then advice under a rule.
+        inside = re.sub(r"\x1b\[[0-9;]*m", "", complaint.getvalue()).partition("\n")[2]
+        cause = re.sub(r"[│|]", " ", re.split(r"──|---", inside)[0]).strip(" \n╰+.")
+        raise UserError(f"{cause}. See --help.") from None
+    return flags, {word[2:].partition("=")[0].replace("-", "_") for word in argv if word.startswith("--")}
+
+
+@contextmanager
+def command() -> Iterator[None]:
+    """Wraps a command's `main`."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace", line_buffering=True)  # a Windows pipe cannot show all model text
+    try:
+        yield
+    except UserError as error:
+        leave(f"error: {error}", 2)
+    except FloatingPointError as error:
+        leave(f"error: {error}. Start again with --dtype float32 or a lower --lr.", 2)
+    except OSError as error:
+        leave(f"error: {error}. Free some space or mend the path. What was saved is intact: --resume goes on.", 2)
+    except KeyboardInterrupt:
+        leave("Interrupted. What was saved is intact: --resume goes on from there.", 130)

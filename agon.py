@@ -1,0 +1,300 @@
+"""Agon: two policies learn to reason by competing (V. Beliaev, arXiv:2607.07690).
+
+One frozen 4-bit base carries two LoRA adapters, A and B. One step:
+
+1. On even steps A is the drafter and B the challenger; on odd steps they swap.
+2. For each problem the drafter samples N drafts: private reasoning, a worked summary, an answer.
+3. The challenger answers once for each draft. It sees the problem and the summary, nothing else.
+4. Both are paid for being right. The challenger earns a bonus where it is right and the draft was wrong.
+5. Rewards become advantages within a problem's N drafts and, separately, within its N challenges.
+6. Each adapter takes a GRPO step on its own responses.
+
+At inference the pair is a cascade: one drafts, the other reads the summary and answers.
+
+We depart from the paper in two places. Training samples at top-p 1, so that the samples and their log-probabilities
+come from one distribution, and the cascade's direction is picked on validation problems. docs/method.md lists what
+the paper leaves open and what we chose.
+
+Tensor axes: G groups, N responses in a group, B responses in a batch, T tokens of a response.
+"""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from agonlib.models import Base
+from agonlib.player import Player
+from agonlib.responses import parse
+from agonlib.rollouts import Prompt, Rollout, Sampling
+from agonlib.settings import Settings
+from agonlib.task import Problem, Task
+
+# ---------------------------------------------------------------------------------------------------------------------
+# The rewards
+
+
+class Duel(NamedTuple):
+    """A draft and the challenge to it. A rollout is a plain record: prompt, tokens, summary, answer, verdict."""
+
+    draft: Rollout
+    challenge: Rollout
+
+
+RIGHT, WRONG = True, False
+
+# (the draft is, the challenge is) -> (the drafter gets, the challenger gets)
+RewardTable = dict[tuple[bool, bool], tuple[float, float]]
+
+AGON: RewardTable = {
+    (RIGHT, RIGHT): (2, 2),
+    (RIGHT, WRONG): (2, 0),
+    (WRONG, RIGHT): (0, 3),  # 2 for being right, and the conversion bonus c(b) (1 - c(a))
+    (WRONG, WRONG): (0, 0),
+}
+NO_BONUS: RewardTable = {**AGON, (WRONG, RIGHT): (0, 2)}
+MARGIN: RewardTable = {**AGON, (RIGHT, WRONG): (2, -1)}  # c(b) - c(a) in place of the bonus
+
+
+def length_tiebreak(duel: Duel, settings: Settings) -> float:
+    """w c(a) c(b) [len(b) < len(a)]: between two right answers, the challenger gains by being shorter."""
+    draft, challenge = duel
+    return settings.length_weight * (draft.correct and challenge.correct and len(challenge) < len(draft))
+
+
+# ---------------------------------------------------------------------------------------------------------------------
+# The arms: every method is a row, and one loop serves them all, with 2N rollouts a problem
+
+
+@dataclass(frozen=True)
+class Arm:
+    rewards: RewardTable
+    players: int = 2  # 1: the same adapter plays both roles
+    exchange: bool = True  # in training, does the challenger read the draft?
+    rotate: bool = True
+    cascade: bool = True  # at inference, two passes or one?
+    trained: bool = True
+    format_reward: float = 0.5  # to either side, for a response that has all its parts, in order
+    extra: Callable[[Duel, Settings], float] | None = None  # added to the challenger's reward
+
+    @property
+    def plain_grpo(self) -> bool:
+        """One player and one prompt: nothing tells the two roles apart."""
+        return self.players == 1 and not self.exchange
+
+
+ARMS: dict[str, Arm] = {
+    "zero-shot": Arm(NO_BONUS, players=1, trained=False, cascade=False),
+    "moa": Arm(NO_BONUS, players=1, trained=False),
+    "grpo": Arm(NO_BONUS, players=1, exchange=False, cascade=False),
+    "grpo-two-pass": Arm(NO_BONUS, players=1, exchange=False),
+    "self-refine": Arm(NO_BONUS, players=1),
+    "solo-agon": Arm(AGON, players=1),
+    "compete": Arm(AGON, exchange=False, cascade=False),
+    "coop": Arm(NO_BONUS),
+    "margin": Arm(MARGIN),
+    "fixed-roles": Arm(AGON, rotate=False),
+    "agon-short": Arm(AGON, extra=length_tiebreak),
+    "agon": Arm(AGON),
+}
+
+
+def rewards(duel: Duel, arm: Arm, settings: Settings) -> tuple[float, float]:
+    """What the drafter and the challenger earn from one duel."""
+    draft, challenge = duel
+    for_draft, for_challenge = arm.rewards[draft.correct, challenge.correct]
+    if arm.extra:
+        for_challenge += arm.extra(duel, settings)
+    return for_draft + arm.format_reward * draft.well_formed, for_challenge + arm.format_reward * challenge.well_formed
+
+
+def show_table(arm: Arm) -> str:
+    word = {RIGHT: "right", WRONG: "wrong"}
+    lines = ["draft  challenge  drafter gets  challenger gets"]
+    lines += [f"{word[a]:7}{word[b]:11}{paid[0]:12g}{paid[1]:17g}" for (a, b), paid in arm.rewards.items()]
+    lines += [f"Each gets {arm.format_reward:g} more for a well-formed response."]
+    lines += [f"The challenger also gets {arm.extra.__name__}."] if arm.extra else []
+    return "\n".join(lines)
+
+
+# ---------------------------------------------------------------------------------------------------------------------
+# GRPO
+
+
+def group_advantages(rewards: Tensor) -> Tensor:
+    """A = (R - mean) / std within each group. [G, N] -> [G, N]."""
+    if rewards.shape[-1] < 2 or not rewards.isfinite().all():
+        raise ValueError("Advantages need finite rewards, and at least two in a group.")
+    advantages = (rewards - rewards.mean(-1, keepdim=True)) / rewards.std(-1, keepdim=True)
+    # A flat group teaches nothing. An epsilon in the divisor would blow its rounding errors up instead.
+    flat = (rewards == rewards[..., :1]).all(-1, keepdim=True)
+    return advantages.masked_fill(flat, 0.0)
+
+
+def grpo_loss(
+    logp: Tensor,  # [B, T] log-probability of each sampled token, under the policy being trained
+    old_logp: Tensor,  # [B, T] the same under the policy that sampled it
+    advantages: Tensor,  # [B]
+    mask: Tensor,  # [B, T] true on response tokens, the stop token included
+    n_tokens: int,  # response tokens in the whole step, so that micro-batches add up to one mean
+    clip: float = 0.2,
+    kl: float = 0.0,
+    ref_logp: Tensor | None = None,  # [B, T] the same under the starting policy
+) -> Tensor:
+    """With one update a batch the ratio is 1 and this is REINFORCE: the value may print 0, the gradient is not."""
+    ratio = torch.exp((logp - old_logp) * mask)  # r = pi / pi_old                                       [B, T]
+    advantage = advantages[:, None]  # every token of a response shares its advantage                    [B, 1]
+    clipped = ratio.clamp(1 - clip, 1 + clip)
+    per_token = -torch.minimum(ratio * advantage, clipped * advantage)  # -min(r A, clip(r) A)           [B, T]
+    if kl:
+        if ref_logp is None:
+            raise ValueError("A KL penalty needs ref_logp.")
+        gap = (ref_logp - logp) * mask  # d = log(pi_ref / pi)                                           [B, T]
+        per_token = per_token + kl * (gap.exp() - gap - 1)  # e^d - d - 1 estimates KL(pi || pi_ref)     [B, T]
+    return (per_token * mask).sum() / n_tokens
+
+
+def learning_rate(step: int, settings: Settings) -> float:
+    """Up in a line for a tenth of the steps, then down in a line. No step gets 0."""
+    warmup = max(1, settings.steps // 10)
+    return settings.lr * min((step + 1) / warmup, (settings.steps - step) / max(1, settings.steps - warmup))
+
+
+# ---------------------------------------------------------------------------------------------------------------------
+# The game
+
+B_NOISE = 1e-3  # LoRA starts as the base; noise in B's zero matrix makes the two players differ from the first step
+
+
+class Update(NamedTuple):
+    loss: float
+    grad_norm: float
+
+
+class Round(NamedTuple):
+    duels: list[Duel]  # N for each problem, with their rewards and advantages filled in
+    updates: dict[str, Update]  # by player
+
+
+class Game:
+    def __init__(self, arm: Arm, task: Task, settings: Settings) -> None:
+        self.arm, self.task, self.settings = arm, task, settings
+        base = Base(settings.model, settings.thinking, settings.dtype)
+        self.players = [Player("a", base, settings, noise=0.0)]
+        if arm.players == 2:
+            base_b = Base(settings.model_b, settings.thinking, settings.dtype) if settings.model_b else base
+            self.players.append(Player("b", base_b, settings, noise=B_NOISE))
+        self.references = {player: player.frozen_copy() for player in self.players if settings.kl}
+        self.graders = ThreadPoolExecutor(max_workers=2)  # they work while the model does
+
+    def roles(self, step: int) -> tuple[Player, Player]:
+        """The drafter and the challenger."""
+        a, b = self.players[0], self.players[-1]
+        return (b, a) if self.arm.rotate and step % 2 else (a, b)
+
+    # Rollouts
+
+    def prompt(self, player: Player, problem: Problem, summary: str | None = None) -> Prompt:
+        """The plain prompt, or with a summary the challenger's, in this player's own tokens."""
+        return player.base.chat.prompt(self.task, problem, summary, self.settings)
+
+    def respond(self, player: Player, prompts: Sequence[Prompt], sampling: Sampling) -> list[Rollout]:
+        """Sample one response for each prompt, cut it into its parts and have its answer graded."""
+        rollouts = []
+        for prompt, completion in zip(prompts, player.sample(prompts, sampling), strict=True):
+            response = parse(completion.text, self.settings.thinking)
+            summary = self.task.withhold(response.summary, response.answer)
+            well_formed = response.well_formed and completion.finished
+            verdict = self.graders.submit(self.task.verdict, prompt.problem, response.answer)
+            rollouts.append(Rollout(player.name, prompt, completion, summary, response.answer, well_formed, verdict))
+        return rollouts
+
+    def draft(self, drafter: Player, problems: Sequence[Problem], sampling: Sampling) -> list[Rollout]:
+        """One draft for each entry of `problems`."""
+        return self.respond(drafter, [self.prompt(drafter, problem) for problem in problems], sampling.then("draft"))
+
+    def brief(self, challenger: Player, problems: Sequence[Problem], drafts: Sequence[Rollout]) -> list[Prompt]:
+        """What the challenger reads of each draft: the summary. Never the reasoning, never the answer block."""
+        return [
+            self.prompt(challenger, problem, draft.summary) for problem, draft in zip(problems, drafts, strict=True)
+        ]
+
+    def challenge(self, challenger: Player, drafts: Sequence[Rollout], sampling: Sampling) -> list[Rollout]:
+        """One challenge for each draft."""
+        prompts = self.brief(challenger, [draft.problem for draft in drafts], drafts)
+        return self.respond(challenger, prompts, sampling.then("challenge"))
+
+    def cascade(
+        self, drafter: Player, challenger: Player, problems: Sequence[Problem], sampling: Sampling
+    ) -> list[Duel]:
+        """Draft, then challenge. At inference, the pair's answer is the challenger's."""
+        drafts = self.draft(drafter, problems, sampling)
+        return list(map(Duel, drafts, self.challenge(challenger, drafts, sampling)))
+
+    # Training
+
+    def play(self, problems: Sequence[Problem], step: int) -> list[Duel]:
+        """Steps 1 to 3: N duels for each problem."""
+        drafter, challenger = self.roles(step)
+        sampling = Sampling((self.settings.seed, step), self.settings.temperature, top_p=1.0)
+        repeated = [problem for problem in problems for _ in range(self.settings.group)]
+        if self.arm.exchange:
+            return self.cascade(drafter, challenger, repeated, sampling)
+        if self.arm.plain_grpo:  # 2N responses, paired up only so that the rest of the loop is the same
+            responses = self.draft(drafter, repeated * 2, sampling)
+            return list(map(Duel, responses[: len(repeated)], responses[len(repeated) :]))
+        drafts = self.draft(drafter, repeated, sampling)
+        return list(map(Duel, drafts, self.draft(challenger, repeated, sampling.then("challenge"))))
+
+    def score(self, duels: Sequence[Duel]) -> None:
+        """Steps 4 and 5: fill in each rollout's reward and advantage."""
+        n = self.settings.group
+        for start in range(0, len(duels), n):
+            drafts, challenges = zip(*duels[start : start + n], strict=True)
+            for draft, challenge in zip(drafts, challenges, strict=True):
+                rival = draft if self.arm.exchange else drafts[0]  # unread, one hidden response stands for the group
+                draft.reward, _ = rewards(Duel(draft, challenge), self.arm, self.settings)
+                _, challenge.reward = rewards(Duel(rival, challenge), self.arm, self.settings)
+            for group in [drafts + challenges] if self.arm.plain_grpo else [drafts, challenges]:
+                advantages = group_advantages(torch.tensor([r.reward for r in group], dtype=torch.float64))
+                for rollout, advantage in zip(group, advantages.tolist(), strict=True):
+                    rollout.advantage = advantage
+
+    def backward(self, player: Player, rollouts: Sequence[Rollout], old: dict[Rollout, Tensor]) -> float:
+        """Leave the gradient of the GRPO loss in the player's adapter. `old` remembers the policy that sampled."""
+        settings = self.settings
+        n_tokens = sum(map(len, rollouts))  # counted before anything is skipped or split
+        useful = [r for r in rollouts if r.advantage or settings.kl]  # the others would add exactly 0
+        reference = self.references[player].logprobs(useful) if settings.kl else {}
+
+        def loss(batch: list[Rollout], logp: Tensor, mask: Tensor) -> Tensor:
+            # On the first update the policy still is the one that sampled, so it needs no pass of its own.
+            old_rows = [old.setdefault(r, row[: len(r)].detach()) for r, row in zip(batch, logp, strict=True)]
+            old_logp = pad_sequence(old_rows, batch_first=True)
+            ref_logp = pad_sequence([reference[r] for r in batch], batch_first=True) if settings.kl else None
+            advantages = torch.tensor([r.advantage for r in batch], device=logp.device)
+            return grpo_loss(logp, old_logp, advantages, mask, n_tokens, settings.clip, settings.kl, ref_logp)
+
+        return player.backward(useful, loss)
+
+    def learn(self, player: Player, rollouts: Sequence[Rollout], step: int) -> Update:
+        """Step 6, for one player."""
+        old: dict[Rollout, Tensor] = {}
+        for _ in range(self.settings.updates):
+            loss = self.backward(player, rollouts, old)
+            grad_norm = player.step(learning_rate(step, self.settings), sum(map(len, rollouts)))
+        return Update(loss, grad_norm)
+
+    def round(self, problems: Sequence[Problem], step: int) -> Round:
+        """One training step."""
+        duels = self.play(problems, step)
+        self.score(duels)
+        updates = {}
+        for player in self.players:
+            own = [rollout for duel in duels for rollout in duel if rollout.player == player.name]
+            updates[player.name] = self.learn(player, own, step)
+        return Round(duels, updates)

@@ -1,0 +1,70 @@
+"""From messages to token ids and back, for any model's tokeniser."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+from jinja2 import TemplateError
+
+from agonlib.responses import ANSWER_CLOSE, ANSWER_OPEN, THINK_CLOSE, THINK_OPEN
+from agonlib.rollouts import Prompt
+from agonlib.settings import Settings
+from agonlib.task import Problem, Task
+
+
+class Chat:
+    def __init__(self, tokenizer: Any, thinking: bool, declared_stops: list[int]) -> None:
+        self.tokenizer, self.thinking = tokenizer, thinking
+        self.encode = lru_cache(maxsize=2048)(self._encode)
+        tags = (THINK_OPEN, THINK_CLOSE, ANSWER_OPEN, ANSWER_CLOSE)
+        control = {
+            token.content: i
+            for i, token in tokenizer.added_tokens_decoder.items()
+            if token.special and not any(tag.fullmatch(token.content) for tag in tags)
+        }
+        self.control = re.compile("|".join(map(re.escape, sorted(control, key=len, reverse=True))) or "(?!)")
+
+        # One set of stop tokens serves sampling, masks and metrics. Configs often omit the one that ends a turn.
+        question = {"role": "user", "content": "?"}
+        _, found, after = self.render([question, {"role": "assistant", "content": "@@"}], reply=False).partition("@@")
+        turn_end = self.control.search(after) if found else None
+        stops = {*declared_stops, tokenizer.eos_token_id, control[turn_end[0]] if turn_end else None}
+        self.stops: frozenset[int] = frozenset(stops - {None})
+
+        # Some templates open the thinking themselves, so that the response holds only the closing tag.
+        self.opens_thinking = THINK_OPEN.search(THINK_CLOSE.split(self.render([question]))[-1]) is not None
+
+    def render(self, messages: list[dict[str, str]], reply: bool = True) -> str:
+        if not self.tokenizer.chat_template:
+            end = {"assistant": self.tokenizer.eos_token or ""}
+            turns = "".join(f"{m['role'].title()}:\n{m['content']}{end.get(m['role'], '')}\n\n" for m in messages)
+            return turns + "Assistant:\n" * reply
+        try:
+            return self.tokenizer.apply_chat_template(
+                messages, tokenize=False, add_generation_prompt=reply, enable_thinking=self.thinking
+            )
+        except TemplateError:
+            if messages[0]["role"] != "system":
+                raise
+            system, first, *rest = messages  # some templates have no system role
+            return self.render([{**first, "content": f"{system['content']}\n\n{first['content']}"}, *rest], reply)
+
+    def text(self, turns: tuple[tuple[str, str], ...]) -> str:
+        # A problem or a rival's summary stays text: it cannot end a turn or start one.
+        return self.render([{"role": role, "content": self.control.sub(" ", content)} for role, content in turns])
+
+    def _encode(self, turns: tuple[tuple[str, str], ...]) -> tuple[int, ...]:
+        # A template writes its own BOS; a raw prompt needs the tokeniser's.
+        return tuple(self.tokenizer.encode(self.text(turns), add_special_tokens=not self.tokenizer.chat_template))
+
+    def prompt(self, task: Task, problem: Problem, summary: str | None, settings: Settings) -> Prompt:
+        if summary and len(summary.encode()) > settings.max_prompt_tokens:
+            ids = self.tokenizer.encode(summary, add_special_tokens=False)
+            if len(ids) > settings.max_prompt_tokens:
+                summary = self.tokenizer.decode(ids[-settings.max_prompt_tokens :])
+        return Prompt(problem, self.encode(task.turns(problem.text, summary, settings.thinking, settings.examples)))
+
+    def decode(self, tokens: tuple[int, ...]) -> str:
+        # Special tokens are not skipped wholesale, since think tags may be among them.
+        text = self.control.sub("", self.tokenizer.decode(tokens[:-1] if tokens[-1] in self.stops else tokens))
+        return "<think>" * self.opens_thinking + text

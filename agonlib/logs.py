@@ -1,0 +1,134 @@
+"""What a step writes down: its metrics, a few duels, and warnings with their cure."""
+
+import math
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+from agonlib.rollouts import Rollout
+from agonlib.settings import Settings
+
+Record = dict[str, Any]
+Updates = Mapping[str, tuple[float, float]]  # one process's loss and gradient norm, by player
+ROLES = ("draft", "challenge")
+# By whether (the draft, the challenge) is right.
+OUTCOMES = {
+    (True, True): "both_right",
+    (False, True): "repaired",
+    (True, False): "spoiled",
+    (False, False): "both_wrong",
+}
+VERDICTS = {True: "right", False: "wrong", None: "the grader failed"}
+STREAK = 5  # steps that a warning looks back on
+
+
+def record(draft: Rollout, challenge: Rollout) -> Record:
+    """A duel as plain data."""
+    sides = {
+        role: {
+            "player": r.player,
+            "text": r.text,
+            "correct": r.verdict.result(),
+            "well_formed": r.well_formed,
+            "finished": r.completion.finished,
+            "tokens": len(r),
+            "reward": round(r.reward, 4),
+            "advantage": round(r.advantage, 4),
+        }
+        for role, r in zip(ROLES, (draft, challenge), strict=True)
+    }
+    outcome = OUTCOMES[draft.correct, challenge.correct]
+    return {"problem": draft.problem.text, "outcome": outcome, "summary": draft.summary, **sides}
+
+
+def metrics(
+    step: int, duels: Sequence[Record], updates: Sequence[Updates], lr: float, group: int, pooled: bool
+) -> Record:
+    """One line of metrics.jsonl, with TRL's names where they fit. `pooled`: a problem's 2N responses are one group."""
+    sides = {role: [duel[role] for duel in duels] for role in ROLES}
+    everyone = sides["draft"] + sides["challenge"]
+    pairs = [[sides[role][i : i + group] for role in ROLES] for i in range(0, len(duels), group)]
+    groups = [a + b for a, b in pairs] if pooled else [g for pair in pairs for g in pair]
+    flat = [g for g in groups if not any(r["advantage"] for r in g)]
+
+    line: dict[str, float] = {"reward": fmean(r["reward"] for r in everyone)}
+    for role, side in sides.items():
+        line[f"accuracy/{side[0]['player']}/{role}"] = fmean(bool(r["correct"]) for r in side)
+        line[f"length/{role}"] = fmean(r["tokens"] for r in side)
+    for outcome in OUTCOMES.values():
+        line[outcome] = fmean(duel["outcome"] == outcome for duel in duels)
+    line["well_formed"] = fmean(r["well_formed"] for r in everyone)
+    line["completions/clipped_ratio"] = fmean(not r["finished"] for r in everyone)
+    line["frac_reward_zero_std"] = len(flat) / len(groups)
+    line["flat/right"] = sum(all(r["correct"] for r in g) for g in flat) / len(groups)
+    line["flat/wrong"] = sum(not any(r["correct"] for r in g) for g in flat) / len(groups)
+    for player, (_, grad_norm) in updates[0].items():  # the norm is that of the averaged gradient
+        line[f"loss/{player}"], line[f"grad_norm/{player}"] = fmean(u[player][0] for u in updates), grad_norm
+    line["learning_rate"] = lr
+    counts = {
+        "grader_failures": sum(r["correct"] is None for r in everyone),
+        "skipped_updates": sum(not math.isfinite(grad_norm) for _, grad_norm in updates[0].values()),
+    }
+    return {"step": step} | {k: float(f"{v:.4g}") if math.isfinite(v) else None for k, v in line.items()} | counts
+
+
+def accuracy(line: Record, role: str) -> float:
+    return next(value for key, value in line.items() if key.startswith("accuracy/") and key.endswith(role))
+
+
+def progress(history: Sequence[Record]) -> str:
+    recent = history[-STREAK:]
+    return ", ".join(f"{role} {fmean(accuracy(line, role) for line in recent):.0%}" for role in ROLES)
+
+
+def transcripts(step: int, steps: int, duels: Sequence[Record], group: int, exchange: bool) -> list[Record]:
+    """The first duel of each outcome, at about twelve steps of a run."""
+    if step % -(-steps // 12) and step != steps - 1:
+        return []
+    first = {duel["outcome"]: i for i, duel in reversed(list(enumerate(duels)))}
+    # The draft that the challenger was paid against: without exchange, its group's first.
+    rivals = {i: duels[i if exchange else i - i % group]["draft"]["correct"] for i in sorted(first.values())}
+    return [{"step": step, **duels[i], "rival_correct": rival} for i, rival in rivals.items()]
+
+
+def warnings(history: Sequence[Record], settings: Settings) -> list[str]:
+    recent = history[-STREAK:]
+    if len(recent) < min(STREAK, settings.steps):
+        return []
+
+    def mean(key: str) -> float:
+        return fmean(line[key] for line in recent)
+
+    found = []
+    if mean("frac_reward_zero_std") >= 0.9:
+        cause, cure = (
+            ("all right", "harder problems (--data)")
+            if mean("flat/right") > mean("flat/wrong")
+            else ("all wrong", "easier problems (--data), a stronger --model or a larger --group")
+        )
+        found.append(f"Groups stay flat ({cause}), and flat groups teach nothing: try {cure}.")
+    if mean("completions/clipped_ratio") > 0.5:
+        found.append(f"Most responses hit the cap of {settings.max_tokens} tokens before they end: raise --max-tokens.")
+    if mean("skipped_updates") > 0.5:
+        found.append("Gradients overflow, so updates are being skipped: start again with --dtype float32.")
+    if mean("grader_failures") >= 1:
+        found.append("The grader fails on some answers, which then earn nothing: look for `null` in transcripts.jsonl.")
+    return found
+
+
+def unpaid(duel: Record, graded: bool) -> Record:
+    """A duel played outside training has no rewards, and without a gold answer no verdicts either."""
+    void = {"reward", "advantage"} | (set() if graded else {"correct", "outcome"})
+    return {k: unpaid(v, graded) if k in ROLES else v for k, v in duel.items() if k not in void}
+
+
+def show_duel(duel: Record, graded: bool = True) -> str:
+    """For a terminal. Control characters in model text are shown, not obeyed."""
+
+    def side(role: str) -> str:
+        verdict = f": {VERDICTS[duel[role]['correct']]}" * graded
+        return f"{role.title()} by {duel[role]['player'].upper()}{verdict}\n{duel[role]['text'].strip()}"
+
+    parts = [f"Problem\n{duel['problem']}", side("draft"), f"Summary, all that passes on\n{duel['summary']}"]
+    text = "\n\n".join([*parts, side("challenge")])
+    return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in text)

@@ -1,0 +1,126 @@
+"""How much fits at once: batch sizes from free memory, and what to do when they were too bold."""
+
+import gc
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import psutil
+import torch
+import transformers
+
+from agonlib.errors import UserError
+
+T = TypeVar("T")
+GB = 2**30
+HEAD_CHUNK = 2**23  # logits that are alive at once
+CPU_ROOM = GB  # larger batches are no faster on a CPU, and a fixed size keeps its sums in a fixed order
+CPU_TRAIN_TOKENS = 2048
+MOST_ROWS = 512
+CARD = 7 * GB  # what an 8 GB card leaves after its driver and a desktop
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What a model costs, from its config alone. Bytes, except where named otherwise."""
+
+    stored: int  # the base in NF4, with its embeddings
+    unpacked: int  # its linear layers in the arithmetic's dtype
+    lora_per_rank: int  # parameters
+    cache_per_token: int
+    layer_per_token: int  # what one layer keeps for the backward pass
+    checkpoint_per_token: int
+    layers: int
+    vocabulary: int  # tokens
+
+    @classmethod
+    def of(cls, config: Any, dtype: torch.dtype) -> "Shape":
+        with torch.device("meta"):
+            model = transformers.AutoModelForCausalLM.from_config(config)
+        linears = [(n, m) for n, m in model.get_decoder().named_modules() if isinstance(m, torch.nn.Linear)]
+        weights = sum(m.weight.numel() for _, m in linears)
+        size, layers, width = dtype.itemsize, config.num_hidden_layers, config.hidden_size
+        sides = sum(m.in_features + m.out_features for _, m in linears)
+        attention = sum(m.out_features for n, m in linears if n.endswith(("q_proj", "k_proj")))
+        return cls(
+            stored=weights * 9 // 16 + (sum(p.numel() for p in model.parameters()) - weights) * size,
+            unpacked=weights * size,
+            lora_per_rank=sides,
+            cache_per_token=size * sum(m.out_features for n, m in linears if n.endswith(("k_proj", "v_proj"))),
+            # About one value for each input and output of a linear layer, and float32 copies inside the norms.
+            layer_per_token=(size * sides + 4 * attention) // layers + 8 * width,
+            checkpoint_per_token=size * width * layers,
+            layers=layers,
+            vocabulary=config.vocab_size,
+        )
+
+    def sampling(self, length: int) -> int:
+        """One row: its cache, a passing layer's activations, and a few float32 copies of its logits."""
+        return length * (self.cache_per_token + self.layer_per_token // 2) + 20 * self.vocabulary
+
+    def training(self, length: int, checkpoint: bool) -> int:
+        if checkpoint:
+            return length * (self.checkpoint_per_token + 2 * self.layer_per_token)
+        return length * (self.layers + 1) * self.layer_per_token
+
+
+def free_bytes(device: torch.device) -> int:
+    if device.type == "cpu":
+        return psutil.virtual_memory().available
+    free, total = torch.cuda.mem_get_info(device)
+    allowed = int(total * torch.cuda.get_per_process_memory_fraction(device))
+    return min(free + torch.cuda.memory_reserved(device), allowed) - torch.cuda.memory_allocated(device)
+
+
+@dataclass
+class Budget:
+    shape: Shape
+    room: int  # bytes for one batch
+    unpack: bool  # whether a dense copy of the weights fits beside it
+    cpu: bool
+
+    @classmethod
+    def measure(cls, shape: Shape, device: torch.device, free: int | None = None) -> "Budget":
+        free = free_bytes(device) if free is None else free
+        unpack = shape.unpacked <= free // 3
+        # The rest is for adapters, their optimisers, the head and fragmentation.
+        room = int(0.6 * (free - shape.unpacked * unpack))
+        cpu = device.type == "cpu"
+        return cls(shape, min(CPU_ROOM, 1 << max(room, 2).bit_length() - 1) if cpu else room, unpack, cpu)
+
+    def sampling_rows(self, length: int) -> int:
+        return max(1, min(MOST_ROWS, self.room // self.shape.sampling(length)))
+
+    def must_checkpoint(self, length: int) -> bool:
+        return self.shape.training(length, checkpoint=False) > self.room
+
+    def training_tokens(self, checkpoint: bool) -> int:
+        tokens = self.room // self.shape.training(1, checkpoint)
+        return min(tokens, CPU_TRAIN_TOKENS) if self.cpu else tokens
+
+    def peak(self, rows: int, length: int, ranks: int) -> int:
+        """The bytes of all tensors at the worst moment of a step. `ranks` is summed over the adapters."""
+        shape, checkpoint = self.shape, self.must_checkpoint(length)
+        sampling = min(rows, self.sampling_rows(length)) * shape.sampling(length)
+        tokens = length * min(rows, max(1, self.training_tokens(checkpoint) // length))
+        training = shape.training(tokens, checkpoint) + 16 * min(HEAD_CHUNK, tokens * shape.vocabulary)
+        adapters = 16 * ranks * shape.lora_per_rank  # float32 weights, gradients and Adam's two moments
+        return shape.stored + shape.unpacked * self.unpack + adapters + max(sampling, training)
+
+    def retry(self, work: Callable[[], T]) -> T:
+        """After an out-of-memory error, halve the batches and start `work` again. Last goes the dense copy."""
+        while True:
+            try:
+                return work()
+            except (RuntimeError, MemoryError) as error:
+                if not isinstance(error, torch.OutOfMemoryError | MemoryError) and "allocate memory" not in str(error):
+                    raise
+            # Out here the traceback is gone, and with it the tensors of the failed try.
+            gc.collect()
+            torch.cuda.empty_cache()
+            if self.room >= self.shape.sampling(64):
+                self.room //= 2
+            elif self.unpack:
+                self.unpack = False
+            else:
+                raise UserError("Out of memory with one response at a time: lower --max-tokens or use a smaller model.")

@@ -1,0 +1,64 @@
+"""Plain records of what was asked and what was sampled. They keep their token ids: text is never tokenised twice."""
+
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+from agonlib.task import Problem
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """Sampling and scoring take this same object."""
+
+    problem: Problem
+    ids: tuple[int, ...]
+
+    def __hash__(self) -> int:
+        return hash(self.ids)
+
+
+@dataclass(frozen=True)
+class Sampling:
+    key: tuple[int | str, ...]  # all randomness derives from this, such as (seed, step, role)
+    temperature: float = 0.6  # the defaults are those of scoring
+    top_p: float = 0.95
+
+    def then(self, *parts: int | str) -> "Sampling":
+        """The same settings with randomness of their own."""
+        return Sampling((*self.key, *parts), self.temperature, self.top_p)
+
+
+@dataclass(frozen=True)
+class Completion:
+    tokens: tuple[int, ...]  # with the stop token, where there is one
+    logprobs: list[float]  # as the sampler saw them, before top-p
+    finished: bool  # False: cut off at the token cap
+    text: str
+
+
+@dataclass(eq=False)
+class Rollout:
+    player: str
+    prompt: Prompt
+    completion: Completion
+    summary: str  # all that a rival may read
+    answer: str | None
+    well_formed: bool
+    verdict: Future[bool | None]  # graded in the background; None where the grader failed
+    reward: float = 0.0
+    advantage: float = 0.0
+
+    @property
+    def correct(self) -> bool:
+        return bool(self.verdict.result())
+
+    @property
+    def problem(self) -> Problem:
+        return self.prompt.problem
+
+    @property
+    def text(self) -> str:
+        return self.completion.text
+
+    def __len__(self) -> int:
+        return len(self.completion.tokens)

@@ -1,0 +1,135 @@
+"""One dataclass is the flags, their help and the saved config. Its defaults are the pocket preset."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal
+
+from tyro.conf import Suppress
+
+from agonlib.errors import UserError
+
+Preset = Literal["pocket", "smol", "gpu", "paper", "code"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    arm: Suppress[str] = "agon"  # the flags take several arms and seeds; a run has one of each
+    seed: Suppress[int] = 0
+    preset: Preset = "pocket"
+    """Gives every other default. Left out: gpu with CUDA, else pocket (smol for another model or other data)."""
+    model: str = "pocket"
+    """A hub id or a folder."""
+    model_b: str | None = None
+    """Another base for player B."""
+    data: str = "countdown"
+    """countdown, arithmetic, gsm8k, math500, deepmath, deepmath-hard, codecontests, a hub id or a file."""
+    steps: int = 80
+    """Optimiser steps."""
+    problems: int = 8
+    """Problems a step."""
+    group: int = 8
+    """N: drafts a problem, and as many challenges. Plain GRPO gets one group of 2N."""
+    lr: float = 1e-3
+    """Peak learning rate: 10% warm-up, then linear decay."""
+    temperature: float = 1.0
+    """Of training samples. Scoring uses 0.6 and top-p 0.95."""
+    max_tokens: int = 80
+    """The cap on a response."""
+    max_prompt_tokens: int = 1024
+    """Problems with a longer prompt are left out and counted. A longer summary loses its beginning."""
+    thinking: bool = True
+    """Ask for private reasoning in think tags. Without it, the text before the answer is the summary."""
+    examples: bool = False
+    """Put worked examples in the prompt, as small chat models need."""
+    rank: int = 16
+    """Of each LoRA adapter. Alpha is twice the rank."""
+    updates: int = 1
+    """Updates on each batch. The clip acts from the second on."""
+    clip: float = 0.2
+    """The clip range of the probability ratio."""
+    kl: float = 0.0
+    """The weight of the KL penalty towards the starting policy."""
+    length_weight: float = 0.5
+    """w, the length tiebreak of agon-short."""
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """Of the arithmetic. The base is stored in NF4 and the adapters in float32 whatever it is."""
+    save_every: int = 10
+    """Steps between checkpoints."""
+    eval_problems: int = 500
+    """At most this many test problems are scored when training ends."""
+    eval_samples: int = 3
+    """Responses to each of them."""
+    escalation: int = 100
+    """Test problems for cross-play and the reading probes; 0 skips them."""
+    unsafe_code: bool = False
+    """Run the model's programs even where there is no sandbox."""
+
+    def __post_init__(self) -> None:
+        least = {"group": 2, "seed": 0, "escalation": 0, "kl": 0, "length_weight": 0}
+        for name, value in asdict(self).items():
+            if type(value) not in (int, float):
+                continue
+            if not math.isfinite(value) or (value < least[name] if name in least else value <= 0):
+                bound = f"at least {least[name]}" if name in least else "above 0"
+                raise UserError(f"{flag(name)} is {value}: it must be {bound}.")
+
+
+_GPU = Settings(
+    preset="gpu",
+    model="Qwen/Qwen3-0.6B",
+    data="gsm8k",
+    steps=60,
+    problems=4,
+    lr=5e-5,
+    max_tokens=512,
+    thinking=False,
+    save_every=5,
+    eval_problems=200,
+    eval_samples=1,
+    escalation=0,
+)
+_PAPER = replace(
+    _GPU,
+    preset="paper",
+    data="deepmath-hard",
+    steps=750,  # one pass over its 3,000 problems
+    temperature=0.6,
+    max_tokens=8192,
+    thinking=True,
+    save_every=1,
+    eval_problems=300,
+)
+PRESETS: dict[str, Settings] = {
+    "pocket": Settings(),
+    "smol": replace(
+        _GPU,
+        preset="smol",
+        model="HuggingFaceTB/SmolLM2-135M-Instruct",
+        data="arithmetic",
+        steps=40,
+        lr=2e-4,
+        max_tokens=40,
+        examples=True,
+        eval_problems=100,
+    ),
+    "gpu": _GPU,
+    "paper": _PAPER,
+    "code": replace(
+        _PAPER, preset="code", model="Qwen/Qwen3-1.7B", data="codecontests", max_tokens=4096, max_prompt_tokens=1536
+    ),
+}
+
+
+def preset(name: str = "pocket", **changes: Any) -> Settings:
+    """A preset's settings, with changes: `preset("smol", steps=10)`."""
+    if name not in PRESETS:
+        raise UserError(f"There is no preset {name!r}: choose from {', '.join(PRESETS)}.")
+    settings = PRESETS[name]
+    if name == "smol" and changes.get("data", settings.data) != settings.data:
+        # Other problems need longer answers than a + b - c, and a CPU can score fewer of those.
+        settings = replace(settings, max_tokens=160, eval_problems=24)
+    return replace(settings, **changes)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

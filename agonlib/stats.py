@@ -1,0 +1,92 @@
+"""95% intervals that count both sources of luck: which seeds were trained, and which problems were asked.
+
+Every function takes a table of scores, [seeds, problems]. The paired difference of two methods is `interval(x - y)`.
+"""
+
+import itertools
+import math
+from collections import Counter
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+
+class Estimate(NamedTuple):
+    mean: float
+    low: float
+    high: float
+
+    @property
+    def includes_zero(self) -> bool:
+        return self.low <= 0 <= self.high
+
+    def show(self, sign: str = "") -> str:
+        return f"{100 * self.mean:{sign}.1f} [{100 * self.low:{sign}.1f}, {100 * self.high:{sign}.1f}]"
+
+
+def variance_of_mean(scores: np.ndarray) -> tuple[float, float]:
+    """The variance and the t quantile that goes with it. Seeds and problems are crossed random effects."""
+    seeds, problems = scores.shape
+    if problems < 2:
+        return 1.0, 1.96  # one problem says nothing about the spread
+    by_problem = scores.mean(0).var(ddof=1) / problems
+    by_seed = noise = 0.0
+    if seeds > 1:
+        residual = scores - scores.mean(0) - scores.mean(1, keepdims=True) + scores.mean()
+        noise = (residual**2).sum() / ((seeds - 1) * (problems - 1)) / scores.size  # both other terms hold it
+        by_seed = max(scores.mean(1).var(ddof=1) / seeds, noise)
+    variance = by_problem + by_seed - noise
+    if variance <= 0:
+        return 0.0, 1.96
+    # Satterthwaite: with few seeds their spread is itself unsure, and the quantile grows.
+    freedom = variance**2 / (by_problem**2 / (problems - 1) + (by_seed - noise) * by_seed / max(seeds - 1, 1))
+    return float(variance), float(stdtrit(max(freedom, 1), 0.975))
+
+
+def interval(scores: np.ndarray) -> Estimate:
+    variance, t = variance_of_mean(scores)
+    mean, half = float(scores.mean()), t * math.sqrt(variance)
+    return Estimate(mean, mean - half, mean + half)
+
+
+def proportion(scores: np.ndarray) -> Estimate:
+    """For a mean between 0 and 1: Wilson's interval, at the number of independent trials that the variance is worth."""
+    variance, t = variance_of_mean(scores)
+    p = min(max(float(scores.mean()), 0.0), 1.0)
+    n = p * (1 - p) / variance if variance and 0 < p < 1 else scores.shape[1]
+    centre, half = p + t * t / (2 * n), t * math.sqrt(p * (1 - p) / n + t * t / (4 * n * n))
+    low, high = ((centre + sign * half) / (1 + t * t / n) for sign in (-1, 1))
+    return Estimate(p, min(max(low, 0.0), p), max(min(high, 1.0), p))
+
+
+def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """Scores whose mean is mean(top) / mean(bottom) and whose spread is that ratio's, by the delta method."""
+    if not bottom.any():
+        return np.full(top.shape, np.nan)
+    value = top.mean() / bottom.mean()
+    return value + (top - value * bottom) / bottom.mean()
+
+
+def vote(ballots: str, right: str, k: int) -> float:
+    """The chance that a majority of k of these samples is right. Ties are drawn by lot, and "-" abstains."""
+    winners = {ballot for ballot, mark in zip(ballots, right, strict=True) if mark == "1"}
+    chances = []
+    for voters in itertools.combinations(ballots, k):
+        counts = Counter(ballot for ballot in voters if ballot != "-")
+        top = [ballot for ballot, count in counts.items() if count == max(counts.values())]
+        chances.append(fmean(ballot in winners for ballot in top) if top else 0.0)
+    return fmean(chances)
+
+
+def ratings(score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Elo ratings of the rows and of the columns from the rows' scores, by least squares on the log-odds.
+
+    The first row and the first column average 0.
+    """
+    score = score.clip(0.01, 0.99)
+    gap = 400 * np.log10(score / (1 - score))  # = rating of the row - rating of the column
+    rows, columns = gap.mean(1), gap.mean() - gap.mean(0)
+    zero = (rows[0] + columns[0]) / 2
+    return rows - zero, columns - zero

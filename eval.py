@@ -1,0 +1,149 @@
+"""Score runs and studies: `python eval.py [FOLDER...]`.
+
+A finished run has its outcomes saved, so its table needs no model, and torch is imported only where one is loaded.
+"""
+
+import json
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import tyro
+
+from agonlib import logs, report, results, runs, sources, tasks
+from agonlib.errors import UserError, command, parse_flags
+from agonlib.responses import parse
+from agonlib.rollouts import Sampling
+from agonlib.runs import Run
+from agonlib.task import Splits, Task
+
+if TYPE_CHECKING:
+    import agon
+
+
+@dataclass(frozen=True)
+class Flags:
+    """Print pass@1 with 95% intervals, and write curves.png and report.html."""
+
+    folders: tyro.conf.Positional[tuple[Path, ...]] = ()
+    """Runs or studies. Left out: the latest under ./runs."""
+    data: str | None = None
+    """Score on other problems: a data set's test split, or a whole file."""
+    eval_problems: int | None = None
+    """With --data: at most this many problems. Left out: as many as the run was scored on."""
+    ask: str | None = None
+    """Show one duel on this problem."""
+    responses: Path | None = None
+    """Grade saved responses (problem columns plus `response`), with no model."""
+    escalation: int = 0
+    """Measure cross-play and the reading probes on this many test problems, for runs that skipped them."""
+    unsafe_code: bool = False
+    """Run programs even where there is no sandbox."""
+    json: bool = False
+    """Print JSON and nothing else."""
+
+
+def load_game(folder: Path | str, task: Task | None = None) -> tuple["agon.Game", int]:
+    """A run's players at its last checkpoint, and the steps that they have had. A task of your own must be given."""
+    import agon
+    from agonlib import checkpoints
+
+    run = Run(folder)
+    settings, rules = run.settings, run.config["arm"]
+    if not run.has(checkpoints.CHECKPOINT):
+        raise UserError(f"{run.path} holds no weights, so it cannot play: train a run with train.py and use that.")
+    task = task or tasks.prepare(tasks.load_task(settings.data, settings.unsafe_code), settings)
+    # An arm that its user made up is not in the table, but the folder knows how it plays.
+    plays = {name: rules[name] for name in ("players", "exchange", "rotate", "cascade", "trained")}
+    game = agon.Game(replace(agon.ARMS.get(settings.arm, agon.Arm(agon.AGON)), **plays), task, settings)
+    return game, checkpoints.load_checkpoint(run, game.players)
+
+
+def saved_order(run: Run, game: "agon.Game") -> list[Any]:
+    """The players as validation ordered them when the run finished; before that, A first."""
+    names = run.read("outcomes.json")["order"] if run.finished else [player.name for player in game.roles(0)]
+    return [player for name in names for player in game.players if player.name == name]
+
+
+def grade_responses(path: Path, flags: Flags) -> None:
+    pairs = sources.read_responses(str(path))
+    math, code = (
+        tasks.task_for(
+            Splits([], [], [problem for problem, _ in pairs if bool(problem.tests) == kind]), flags.unsafe_code
+        )
+        for kind in (False, True)
+    )
+    with ThreadPoolExecutor(2) as pool:
+        verdicts = list(pool.map(lambda p: (code if p[0].tests else math).verdict(p[0], parse(p[1]).answer), pairs))
+    failures = [number for number, verdict in enumerate(verdicts, 1) if verdict is None]
+    if flags.json:
+        return print(json.dumps({"verdicts": [bool(verdict) for verdict in verdicts], "grader_failures": failures}))
+    for number, verdict in enumerate(verdicts, 1):
+        print(f"{number:6}  {logs.VERDICTS[verdict]}")
+    print(f"{verdicts.count(True)} of {len(verdicts)} are right. The grader failed on {len(failures)}.")
+
+
+def ask(run: Run, text: str, flags: Flags) -> None:
+    task, problem, graded = tasks.question(text, run.config["task"])
+    game, _ = load_game(run.path, task)
+    order = saved_order(run, game)
+    challenger = order[1] if len(order) > 1 else next((p for p in game.players if p is not order[0]), order[0])
+    duel = logs.record(*game.cascade(order[0], challenger, [problem], Sampling((run.settings.seed, "ask")))[0])
+    print(json.dumps(logs.unpaid(duel, graded)) if flags.json else logs.show_duel(duel, graded))
+
+
+def outcomes(run: Run, flags: Flags) -> dict[str, Any]:
+    """The saved outcomes where they answer the question, else new ones."""
+    if run.finished and not flags.data and not flags.escalation:
+        return run.read("outcomes.json")
+    from agonlib import evaluation, finish
+
+    settings = replace(run.settings, unsafe_code=flags.unsafe_code)
+    if flags.data:
+        settings = replace(settings, data=flags.data, eval_problems=flags.eval_problems or settings.eval_problems)
+        task = tasks.prepare(tasks.transfer_task(settings, run.settings.data), settings)
+    else:
+        task = tasks.prepare(tasks.load_task(settings.data, settings.unsafe_code), settings)
+    game, step = load_game(run.path, task)
+    game.settings = settings
+    if flags.data:
+        order = saved_order(run, game)[: 1 + game.arm.cascade]
+        result = {"step": step, "data": Path(flags.data).name, **evaluation.evaluate(game, order, task.splits.test)}
+        run.write(f"transfer/{runs.file_name(flags.data)}.json", result)
+        return result
+    if finish.facts(game)["problems"] != run.config["problems"]:
+        raise UserError(f"{run.path} was trained on other problems than {settings.data} has now: restore them.")
+    if not run.finished:
+        print(f"{run.path} is unfinished: scoring it at step {step} of {settings.steps}.", file=sys.stderr)
+        return finish.outcomes(game, step)
+    finish.probe(run, game, run.read("outcomes.json")["order"], flags.escalation)
+    return run.read("outcomes.json")
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    with command():
+        flags, given = parse_flags(Flags(), argv)
+        if len(modes := given & {"ask", "responses", "data", "escalation"}) > 1:
+            raise UserError(f"--{' and --'.join(sorted(modes))} are different jobs: give one at a time.")
+        if flags.escalation < 0 or ("eval_problems" in given and not (flags.data and (flags.eval_problems or 0) > 0)):
+            raise UserError("--escalation and --eval-problems take a number above 0, and the latter goes with --data.")
+        if flags.responses:
+            return grade_responses(flags.responses, flags)
+        folders = flags.folders or (runs.latest(),)
+        found = [run for folder in folders for run in runs.find(folder)]
+        if flags.ask is not None:
+            return ask(next((run for run in found if run.settings.arm == "agon"), found[0]), flags.ask, flags)
+
+        if len(found) > 1 and any(run.finished for run in found):
+            for run in [run for run in found if not run.finished]:
+                print(f"{run.path} is unfinished, and left out.", file=sys.stderr)
+                found.remove(run)
+        study = results.Study(found, [outcomes(run, flags) for run in found])
+        report.conclude(study, None if flags.data else folders[0] if len(folders) == 1 else runs.HOME, flags.json)
+
+
+if __name__ == "__main__":
+    main()

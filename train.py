@@ -1,0 +1,159 @@
+"""Train two rivals: `python train.py`. The method is in agon.py; this is the loop around it, and its flags."""
+
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+import tyro
+from tqdm.auto import tqdm
+
+import agon
+from agonlib import checkpoints, distributed, dry_run, finish, logs, report, results, runs, tasks
+from agonlib.errors import UserError, command, parse_flags
+from agonlib.runs import Run
+from agonlib.settings import Settings, preset
+from agonlib.task import Task
+
+
+def train(
+    settings: Settings,
+    out: Path | str,
+    resume: bool = False,
+    arm: agon.Arm | None = None,
+    task: Task | None = None,
+    on_step: Callable[[list[logs.Record]], None] | None = None,
+) -> agon.Game:
+    """Train and score one run in the folder `out`, and return the trained game.
+
+    An `arm` or a `task` of your own takes the place of the one that `settings` names. `on_step` gets the metrics so far.
+    """
+    arm = arm or find_arm(settings.arm)
+    run, first = Run(out), distributed.RANK == 0  # under torchrun, the first process alone writes
+    distributed.on_first(lambda: run.check(settings, resume))
+    task = tasks.prepare(task or tasks.load_task(settings.data, settings.unsafe_code), settings, training=True)
+    game = agon.Game(arm, task, settings)
+    steps = settings.steps if arm.trained else 0
+
+    with ExitStack() as stack:
+        distributed.on_first(lambda: stack.enter_context(run.opened(settings, resume, finish.facts(game))))
+        start = checkpoints.load_checkpoint(run, game.players)
+        history = [line for line in run.lines("metrics.jsonl") if line["step"] < start]
+        warned: set[str] = set()
+        if first:
+            run.rewind(start)
+            checkpoints.save(run, game.players, start, steps)  # also mends what a kill left half exported
+
+        name = f"{settings.arm}, seed {settings.seed}"
+        bar = tqdm(range(start, steps), name, steps, initial=start, disable=not first, mininterval=interval())
+        for step in bar:
+            # Play and learn.
+            problems = task.batch(settings.seed, step, settings.problems)
+            duels, updates = game.round(distributed.share(problems), step)
+
+            # Write down what happened.
+            parts = distributed.gather(([logs.record(*duel) for duel in duels], updates))
+            if not first:
+                continue
+            records = [record for part, _ in parts for record in part]
+            lr = agon.learning_rate(step, settings)
+            history.append(logs.metrics(step, records, [u for _, u in parts], lr, settings.group, arm.plain_grpo))
+            run.append("metrics.jsonl", history[-1:])
+            run.append("transcripts.jsonl", logs.transcripts(step, steps, records, settings.group, arm.exchange))
+            if checkpoints.due(step + 1, steps, settings.save_every):
+                checkpoints.save(run, game.players, step + 1, steps)
+
+            # Show it.
+            bar.set_postfix_str(logs.progress(history), refresh=False)
+            for warning in set(logs.warnings(history, settings)) - warned:
+                bar.write(f"warning: {warning}", file=sys.stderr)
+                warned.add(warning)
+            if on_step:
+                on_step(history)
+
+        if first and not run.finished:
+            finish.score(run, game, steps)
+    return game
+
+
+def interval() -> float:
+    return 0.1 if sys.stderr.isatty() else 10  # a log file wants few redraws
+
+
+def find_arm(name: str) -> agon.Arm:
+    if name not in agon.ARMS:
+        raise UserError(f"There is no arm {name!r}: choose from {', '.join(agon.ARMS)}.")
+    return agon.ARMS[name]
+
+
+@dataclass(frozen=True)
+class Flags:
+    """Train two rivals, then score them. Several arms or seeds make a study, which goes on where it was cut."""
+
+    settings: tyro.conf.OmitArgPrefixes[Settings]
+    arm: tuple[str, ...] = ("agon",)
+    """Rows of the table in agon.py, such as agon, coop or grpo."""
+    seed: tuple[int, ...] = (0,)
+    """One run for each, for each arm."""
+    out: Path | None = None
+    """The run folder, or a study's folder of runs. Left out: a new one under ./runs."""
+    resume: bool = False
+    """Go on with the run in --out, or with the latest. Flags left out keep their saved values."""
+    dry_run: bool = False
+    """Print the settings, both prompts, the reward table and the memory needed, and train nothing."""
+
+
+def read_flags(argv: Sequence[str] | None) -> tuple[Flags, str]:
+    """The flags, and why this preset. They are read twice, since the preset or a saved run gives the defaults."""
+    typed, given = parse_flags(Flags(Settings()), argv)
+    out = typed.out or (runs.latest() if typed.resume else None)
+    if typed.resume and out and Run(out).has("config.json"):
+        saved = Run(out).settings
+        defaults, why = Flags(saved, (saved.arm,), (saved.seed,), out), "as saved in the run"
+    elif typed.resume and out and runs.is_study(out) and "arm" not in given and "seed" not in given:
+        raise UserError(f"{out} is a study: go on with it by repeating the command that started it.")
+    else:
+        name, why = choose_preset(typed.settings, given)
+        defaults = Flags(preset(name, **({"data": typed.settings.data} if "data" in given else {})), out=out)
+    return parse_flags(defaults, argv)[0], why
+
+
+def choose_preset(typed: Settings, given: set[str]) -> tuple[str, str]:
+    if "preset" in given:
+        return typed.preset, "as asked"
+    if torch.cuda.is_available() and not ("model" in given and typed.model == "pocket"):
+        return "gpu", "since CUDA is available"
+    if typed.data != "countdown" or typed.model != "pocket":
+        return "smol", "since there is no CUDA, and the pocket preset is for the pocket model and Countdown"
+    return "pocket", "since there is no CUDA"
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    with command():
+        distributed.join()
+        flags, why = read_flags(argv)
+        arms = {name: find_arm(name) for name in flags.arm}
+        common = tasks.with_full_paths(flags.settings)
+        # Seeds come first, so that a study that is cut short still has every arm.
+        plan = [replace(common, arm=name, seed=seed) for seed in dict.fromkeys(flags.seed) for name in arms]
+        say = print if distributed.RANK == 0 else lambda *_: None
+        say(f"Preset {common.preset}, {why}.")
+        if flags.dry_run:
+            return say(dry_run.describe(plan[0], {name: agon.show_table(arm) for name, arm in arms.items()}))
+
+        label = "study" if len(plan) > 1 else f"{plan[0].arm}-{plan[0].seed}"
+        out = flags.out or distributed.on_first(lambda: runs.fresh(f"{common.preset}-{label}"))
+        folders = distributed.on_first(lambda: runs.lay_out(out, plan, flags.resume))
+        for settings, folder in zip(plan, folders, strict=True):
+            if distributed.on_first(lambda: Run(folder).finished):  # noqa: B023
+                say(f"{folder} is finished.")
+            else:
+                train(settings, folder, resume=flags.resume or folder != out)
+        if distributed.RANK == 0:
+            report.conclude(results.Study([run for run in runs.find(out) if run.finished]), out)
+
+
+if __name__ == "__main__":
+    main()
