@@ -21,12 +21,14 @@ Tensor axes: G groups, N responses in a group, B responses in a batch, T tokens 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from types import ModuleType
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from agonlib import diversity, latent
 from agonlib.models import Base
 from agonlib.player import Player
 from agonlib.responses import parse
@@ -58,6 +60,7 @@ AGON: RewardTable = {
 }
 NO_BONUS: RewardTable = {**AGON, (WRONG, RIGHT): (0, 2)}
 MARGIN: RewardTable = {**AGON, (RIGHT, WRONG): (2, -1)}  # c(b) - c(a) in place of the bonus
+ZERO_SUM: RewardTable = {**AGON, (WRONG, RIGHT): (-1, 3)}  # the drafter pays the bonus
 
 
 def length_tiebreak(duel: Duel, settings: Settings) -> float:
@@ -80,6 +83,7 @@ class Arm:
     trained: bool = True
     format_reward: float = 0.5  # to either side, for a response that has all its parts, in order
     extra: Callable[[Duel, Settings], float] | None = None  # added to the challenger's reward
+    channel: ModuleType | None = None  # carries something other than text from the draft to the challenger
 
     @property
     def plain_grpo(self) -> bool:
@@ -100,6 +104,10 @@ ARMS: dict[str, Arm] = {
     "fixed-roles": Arm(AGON, rotate=False),
     "agon-short": Arm(AGON, extra=length_tiebreak),
     "agon": Arm(AGON),
+    # Beyond the paper:
+    "zero-sum": Arm(ZERO_SUM),
+    "diverse": Arm(AGON, extra=diversity.brevity_and_diversity),
+    "latent": Arm(AGON, channel=latent),
 }
 
 
@@ -188,6 +196,8 @@ class Game:
         if arm.players == 2:
             base_b = Base(settings.model_b, settings.thinking, settings.dtype) if settings.model_b else base
             self.players.append(Player("b", base_b, settings, noise=B_NOISE))
+        if arm.channel:
+            arm.channel.attach(self)
         self.references = {player: player.frozen_copy() for player in self.players if settings.kl}
         self.graders = ThreadPoolExecutor(max_workers=2)  # they work while the model does
 
@@ -219,6 +229,8 @@ class Game:
 
     def brief(self, challenger: Player, problems: Sequence[Problem], drafts: Sequence[Rollout]) -> list[Prompt]:
         """What the challenger reads of each draft: the summary. Never the reasoning, never the answer block."""
+        if self.arm.channel and challenger.reader:
+            return self.arm.channel.brief(self, challenger, problems, drafts)
         return [
             self.prompt(challenger, problem, draft.summary) for problem, draft in zip(problems, drafts, strict=True)
         ]

@@ -40,6 +40,9 @@ def train(
     with ExitStack() as stack:
         distributed.on_first(lambda: stack.enter_context(run.opened(settings, resume, finish.facts(game))))
         start = checkpoints.load_checkpoint(run, game.players)
+        if arm.channel and not run.has(checkpoints.CHECKPOINT):
+            cost = arm.channel.warm_up(game)
+            distributed.on_first(lambda: run.write("warm_up.json", cost))
         history = [line for line in run.lines("metrics.jsonl") if line["step"] < start]
         warned: set[str] = set()
         if first:

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from agonlib import checkpoints, countdown, logs
+from agonlib import checkpoints, countdown, diversity, logs
 from agonlib.evaluation import Game, pick, play, untrained
 from agonlib.player import Player
 from agonlib.rollouts import Rollout, Sampling
@@ -82,7 +82,11 @@ def reading(game: Game, order: Sequence[Player], problems: list[Problem], sampli
     handed = {"rival": drafts, "other": drafts[1:] + drafts[:1], "planted": [wrong[problem] for problem in kept]}
     prompts = {name: game.brief(challenger, kept, given) for name, given in handed.items()}
     prompts["none"] = [game.prompt(challenger, problem) for problem in kept]
-    marks = {name: right(game.respond(challenger, given, sampling.then("read"))) for name, given in prompts.items()}
+    answers = {name: game.respond(challenger, given, sampling.then("read")) for name, given in prompts.items()}
+    marks = {name: right(rollouts) for name, rollouts in answers.items()}
+    pairs = [(draft.summary, answer.summary) for draft, answer in zip(drafts, answers["rival"], strict=True)]
+    marks["other_route"] = [diversity.distance(*pair) > 0.5 for pair in pairs]
+    marks["padded"] = [len(ours.split()) > 1.25 * len(theirs.split()) for theirs, ours in pairs]
     marks["gives_away"] = [gives_away(game, draft) for draft in drafts]
     by_problem = {name: dict(zip(kept, bits(values), strict=True)) for name, values in marks.items()}
     return {name: "".join(found.get(problem, "-") for problem in problems) for name, found in by_problem.items()}

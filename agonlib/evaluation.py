@@ -100,6 +100,8 @@ def evaluate(game: Game, order: Sequence[Player], problems: Sequence[Problem]) -
         elif arm.trained:
             methods |= {f"{name}-{player.name}": stages for player, stages in alone.items()}
             methods[name] = cascade(*order) if arm.cascade else alone[order[0]]
+            for control, prompts in arm.channel.controls(game, order[1], methods[name][0]).items() if arm.channel else ():
+                methods[f"{name}-{control}"] = methods[name][0], game.respond(order[1], prompts, sampling.then("challenge"))
             if arm.cascade and len(game.players) == 2 and game.settings.escalation:
                 result["other_order"] = rows((r.correct for r in cascade(*order[::-1])[-1]), samples)
     return result | {"methods": {method: outcome(stages, samples) for method, stages in methods.items()}}

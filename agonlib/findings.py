@@ -127,11 +127,17 @@ def reading(study: Study, arm: str) -> Findings:
         return {}
     table = {name: digits([probe[name] for probe in probes]) for name in probes[0]}
     share = {name: ratio((x == 1) * 1.0, (x >= 0) * 1.0) for name, x in table.items()}
+
+    def among_right(name: str) -> np.ndarray:
+        return ratio((table[name] == 1) * 1.0 * (table["rival"] == 1), (table["rival"] == 1) * 1.0)
+
     return {
         **{f"right with {text}": proportion(share[name]) for name, text in HANDED.items()},
         "its rival's draft minus another problem's": interval(share["rival"] - share["other"]),
         "its rival's draft minus none": interval(share["rival"] - share["none"]),
         "summaries that give the answer away": proportion(share["gives_away"]),
+        "right answers by another route than the draft's": proportion(among_right("other_route")),
+        "right answers with a summary a quarter longer than the draft's": proportion(among_right("padded")),
     }
 
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -92,6 +93,7 @@ class Base:
         self.decoder = self.model.get_decoder()
         self.config = self.model.config.get_text_config()
         self.peft: Any = None
+        self.embed: Callable[[Tensor], dict[str, Tensor]] = lambda ids: {"input_ids": ids}
         self.linears = [name for name, module in self.model.named_modules() if isinstance(module, Linear4bit)]
         layers = transformers.DynamicCache(config=self.config).layers
         plain = all(type(layer) is transformers.DynamicLayer for layer in layers)  # no window, no recurrence
@@ -103,7 +105,7 @@ class Base:
 
     def states(self, ids: Tensor, **inputs: Any) -> Tensor:
         """The last hidden states, [B, T, D]."""
-        return self.decoder(input_ids=ids, use_cache="cache" in inputs, **inputs).last_hidden_state
+        return self.decoder(**self.embed(ids), use_cache="cache" in inputs, **inputs).last_hidden_state
 
     def takes_trees(self, length: int) -> bool:
         return self.plain_attention and length <= attention.LONGEST

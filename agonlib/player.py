@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -28,6 +29,7 @@ class Player:
         self.name, self.base, self.settings = name, base, settings
         self.adapter = None if noise is None else f"player_{name}"
         self.named_parameters: dict[str, torch.nn.Parameter] = {}
+        self.reader: torch.nn.Module | None = None  # turns a rival's hidden states into soft tokens
         if self.adapter and noise is not None:
             seed = fingerprint(f"{settings.seed} {name}")
             self.named_parameters = base.add_adapter(self.adapter, settings.rank, seed, noise)
@@ -37,6 +39,12 @@ class Player:
     def parameters(self) -> list[torch.nn.Parameter]:
         return list(self.named_parameters.values())
 
+    def adopt(self, reader: torch.nn.Module) -> None:
+        """Read through this module from now on, and train it with the adapter."""
+        self.reader = reader
+        self.named_parameters |= dict(reader.named_parameters())
+        self.optimizer.param_groups[0]["params"] += reader.parameters()
+
     def frozen_copy(self) -> "Player":
         """The policy as it is now. Switching the adapter off would give the base instead."""
         copy = Player(f"{self.name}_frozen", self.base, self.settings, noise=0.0)
@@ -45,10 +53,13 @@ class Player:
         return copy
 
     @contextmanager
-    def active(self) -> Iterator[None]:
+    def active(self, prompts: Sequence[Prompt] = ()) -> Iterator[None]:
         """Make the base act as this player. A backward pass belongs inside the same block as its forward pass."""
         base = self.base
         with ExitStack() as stack:
+            if self.reader:
+                stack.callback(setattr, base, "embed", base.embed)
+                base.embed = partial(self.reader, prompts=prompts)
             if base.budget.unpack:
                 for parameter in self.parameters:
                     parameter.requires_grad_(True)  # peft freezes all adapters but the last one chosen
@@ -68,7 +79,7 @@ class Player:
 
         def work() -> None:
             todo = sorted(set(range(len(prompts))) - set(done), key=lambda i: (-len(prompts[i].ids), prompts[i].ids, i))
-            with self.active():
+            with self.active(prompts):
                 while todo:
                     most = self.base.budget.sampling_rows(len(prompts[todo[0]].ids) + cap)
                     size = -(-len(todo) // -(-len(todo) // most))  # even batches, not full ones and a remnant
@@ -82,7 +93,7 @@ class Player:
     def _score(self, rollouts: Sequence[Rollout], use: Callable[[list[Rollout], Tensor, Tensor], None]) -> None:
         base, length = self.base, max(len(scoring.sequence(r)) for r in rollouts)
         tree, checkpoint = base.takes_trees(length), torch.is_grad_enabled() and base.budget.must_checkpoint(length)
-        with self.active(), checkpointing(base, checkpoint):
+        with self.active([r.prompt for r in rollouts]), checkpointing(base, checkpoint):
             for batch in scoring.batches(rollouts, base.budget.training_tokens(checkpoint), tree):
                 use(batch, *scoring.token_logprobs(base, batch, self.settings.temperature, tree))
 

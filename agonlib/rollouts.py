@@ -1,7 +1,8 @@
 """Plain records of what was asked and what was sampled. They keep their token ids: text is never tokenised twice."""
 
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from agonlib.task import Problem
 
@@ -12,6 +13,7 @@ class Prompt:
 
     problem: Problem
     ids: tuple[int, ...]
+    states: Any = field(default=None, compare=False)  # in the latent arm, what its negative ids stand for
 
     def __hash__(self) -> int:
         return hash(self.ids)

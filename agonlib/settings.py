@@ -50,7 +50,9 @@ class Settings:
     kl: float = 0.0
     """The weight of the KL penalty towards the starting policy."""
     length_weight: float = 0.5
-    """w, the length tiebreak of agon-short."""
+    """The length tiebreak of agon-short, and the weight of brevity in diverse."""
+    diversity_weight: float = 0.5
+    """The weight of another route in diverse."""
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     """Of the arithmetic. The base is stored in NF4 and the adapters in float32 whatever it is."""
     save_every: int = 10
@@ -65,7 +67,7 @@ class Settings:
     """Run the model's programs even where there is no sandbox."""
 
     def __post_init__(self) -> None:
-        least = {"group": 2, "seed": 0, "escalation": 0, "kl": 0, "length_weight": 0}
+        least = {"group": 2, "seed": 0, "escalation": 0, "kl": 0, "length_weight": 0, "diversity_weight": 0}
         for name, value in asdict(self).items():
             if type(value) not in (int, float):
                 continue
