@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import torch
 import tyro
 from tqdm.auto import tqdm
 
@@ -28,7 +27,7 @@ def train(
 ) -> agon.Game:
     """Train and score one run in the folder `out`, and return the trained game.
 
-    An `arm` or a `task` of your own takes the place of the one that `settings` names. `on_step` gets the metrics so far.
+    An `arm` or a `task` of your own replaces the one that `settings` names. `on_step` gets the metrics so far.
     """
     arm = arm or find_arm(settings.arm)
     run, first = Run(out), distributed.RANK == 0  # under torchrun, the first process alone writes
@@ -126,7 +125,7 @@ def read_flags(argv: Sequence[str] | None) -> tuple[Flags, str]:
 def choose_preset(typed: Settings, given: set[str]) -> tuple[str, str]:
     if "preset" in given:
         return typed.preset, "as asked"
-    if torch.cuda.is_available() and not ("model" in given and typed.model == "pocket"):
+    if distributed.device().type == "cuda" and not ("model" in given and typed.model == "pocket"):
         return "gpu", "since CUDA is available"
     if typed.data != "countdown" or typed.model != "pocket":
         return "smol", "since there is no CUDA, and the pocket preset is for the pocket model and Countdown"

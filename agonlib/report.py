@@ -24,7 +24,7 @@ PICTURES = {
 CAPTIONS = {
     "Format and skill": "A gain can come from keeping the format, or from solving more. Before is the untrained base.",
     "Direction": "Validation problems pick who drafts. Picking on the test problems would flatter the result.",
-    "Rivalry": "A player scores 1 where it alone is right, 0 where its rival alone is, else a half; each plays each role.",
+    "Rivalry": "A player scores 1 where it alone is right, 0 where its rival alone is, else a half, in both roles.",
     "Blind spots": "Of the problems that either of two samples gets wrong, the share that both do.",
     "Reading": "The trained challenger on the same problems, handed different drafts.",
     "Steps": "A trace is valid when every step in it is true, even if it misses the target.",
@@ -106,7 +106,7 @@ def page(study: Study) -> str:
     ]
     if all(histories := study.logs(study.focus)):
         parts += [
-            f"<h2>Training of {escape(study.focus)}</h2><p>Smoothed. Bands run from the lowest seed to the highest.</p>"
+            f"<h2>Training of {escape(study.focus)}</h2><p>Smoothed. Bands span the seeds.</p>"
         ]
         parts += [
             image(plots.curves(histories), "training curves"),
