@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
@@ -84,11 +85,22 @@ def attend(module: Any, q: Tensor, k: Tensor, v: Tensor, mask: Any, tree: Tree |
         return out.flatten(0, 1).index_select(0, tree.slots)[None], None
     if q.is_cuda or mask is None or q.shape[2] * k.shape[2] > 2**17:
         return sdpa_attention_forward(module, q, k, v, mask, **kwargs)
-    # For short rows on a CPU, two plain products beat the fused kernel, several times over in bfloat16.
+    if q.dtype == torch.float32:  # as above, but without a copy of the keys for each query head
+        mixed = scaled_dot_product_attention(q, k, v, mask, scale=kwargs["scaling"], enable_gqa=True)
+        return mixed.transpose(1, 2), None
     rows, heads, width, _ = q.shape
-    scores = (q * kwargs["scaling"]).reshape(rows, k.shape[1], -1, q.shape[3]) @ k.transpose(2, 3)
-    weights = (scores.view(rows, heads, width, -1) + additive(mask, q.dtype)).softmax(-1)
-    return (weights.view(scores.shape) @ v).view(rows, heads, width, -1).transpose(1, 2), None
+    grouped = (q * kwargs["scaling"]).reshape(rows, k.shape[1], -1, q.shape[3])
+    mixed = products(grouped, k, v, additive(mask, q.dtype))
+    return mixed.view(rows, heads, width, -1).transpose(1, 2), None
+
+
+def products(q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> Tensor:
+    """Attention as two products. For one query, or in half precision, a CPU does these faster than its own kernel.
+
+    q is scaled, and holds all the queries that share a key head: [B, key heads, heads per key x T, d].
+    """
+    scores = q @ k.mT
+    return (scores.view(len(q), -1, *mask.shape[2:]) + mask).softmax(-1).view(scores.shape) @ v
 
 
 def additive(mask: Tensor, dtype: torch.dtype) -> Tensor:

@@ -1,6 +1,7 @@
 """Score a game's players on held-out problems. The result is outcomes.json (docs/runs.md)."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
@@ -12,6 +13,7 @@ from agonlib.task import Problem, Task, fingerprint
 
 Game = Any  # an agon.Game; this package does not import the method
 Stages = tuple[list[Rollout], ...]  # the drafts, and in a cascade the challenges after them
+BASELINES: dict[object, dict[str, Any]] = {}
 
 
 def pick(problems: Sequence[Problem], most: int) -> list[Problem]:
@@ -58,6 +60,17 @@ def untrained(game: Game, order: Sequence[Player]) -> list[Player]:
     return [Player("base", player.base, game.settings) for player in order]
 
 
+def baseline(game: Game, order: Sequence[Player], problems: Sequence[Problem], sampling: Sampling) -> dict[str, Any]:
+    """The untrained base and pair. They are the same for every arm, so a study scores them once a seed."""
+    task, settings, pair = game.task, game.settings, untrained(game, [order[0], order[-1]])
+    asked = tuple((p, task.turns(p.text, "", settings.thinking, settings.examples)) for p in problems)
+    key = replace(settings, arm="", escalation=0), *(p.base.name for p in pair), asked, task.grade, task.withhold
+    if key not in BASELINES:
+        stages, samples = play(game, pair, problems, sampling), settings.eval_samples
+        BASELINES[key] = {"zero-shot": outcome(stages[:1], samples), "moa": outcome(stages, samples)}
+    return BASELINES[key]
+
+
 def choose_order(game: Game) -> tuple[list[Player], dict[str, float]]:
     """Who drafts and who answers, or who answers alone. Validation problems decide, never the test."""
     players, settings = game.players, game.settings
@@ -81,8 +94,7 @@ def evaluate(game: Game, order: Sequence[Player], problems: Sequence[Problem]) -
     result: dict[str, Any] = {"order": [p.name for p in order], "problems": [identify(p) for p in problems]}
 
     with tqdm(total=2 + arm.trained * (len(game.players) + 1), desc="scoring", leave=False, disable=None) as bar:
-        pair = play(game, untrained(game, [order[0], order[-1]]), repeated, sampling)
-        methods["zero-shot"], methods["moa"] = pair[:1], pair
+        before = baseline(game, order, repeated, sampling)
         bar.update(2)
         alone = {}
         for player in game.players if arm.trained else ():
@@ -100,11 +112,16 @@ def evaluate(game: Game, order: Sequence[Player], problems: Sequence[Problem]) -
         elif arm.trained:
             methods |= {f"{name}-{player.name}": stages for player, stages in alone.items()}
             methods[name] = cascade(*order) if arm.cascade else alone[order[0]]
-            for control, prompts in arm.channel.controls(game, order[1], methods[name][0]).items() if arm.channel else ():
-                methods[f"{name}-{control}"] = methods[name][0], game.respond(order[1], prompts, sampling.then("challenge"))
+            for control, prompts in (
+                arm.channel.controls(game, order[1], methods[name][0]).items() if arm.channel else ()
+            ):
+                methods[f"{name}-{control}"] = (
+                    methods[name][0],
+                    game.respond(order[1], prompts, sampling.then("challenge")),
+                )
             if arm.cascade and len(game.players) == 2 and game.settings.escalation:
                 result["other_order"] = rows((r.correct for r in cascade(*order[::-1])[-1]), samples)
-    return result | {"methods": {method: outcome(stages, samples) for method, stages in methods.items()}}
+    return result | {"methods": before | {method: outcome(stages, samples) for method, stages in methods.items()}}
 
 
 def identify(problem: Problem) -> str:

@@ -35,7 +35,9 @@ class Bridge(nn.Module):
 
     def __init__(self, source: int, target: int) -> None:
         super().__init__()
-        self.layers = nn.Sequential(nn.Flatten(), nn.Linear(CHUNK * source, 2 * target), nn.GELU(), nn.Linear(2 * target, target))
+        self.layers = nn.Sequential(
+            nn.Flatten(), nn.Linear(CHUNK * source, 2 * target), nn.GELU(), nn.Linear(2 * target, target)
+        )
 
     def forward(self, states: Tensor) -> Tensor:
         return self.layers(states)

@@ -105,9 +105,7 @@ def page(study: Study) -> str:
         image(plots.methods(study), "pass@1"),
     ]
     if all(histories := study.logs(study.focus)):
-        parts += [
-            f"<h2>Training of {escape(study.focus)}</h2><p>Smoothed. Bands span the seeds.</p>"
-        ]
+        parts += [f"<h2>Training of {escape(study.focus)}</h2><p>Smoothed. Bands span the seeds.</p>"]
         parts += [
             image(plots.curves(histories), "training curves"),
             image(plots.outcomes(histories), "the four outcomes"),

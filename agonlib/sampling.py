@@ -1,7 +1,7 @@
 """Sample responses through Hugging Face `generate`, with a decoding loop of our own.
 
-The loop reads each prompt once and drops rows as they finish. Every row brings its own random numbers, so what it
-samples does not depend on the batch that it happens to be in.
+Responses that are the same so far share one row of the batch, and a finished one gives its row up. Every response
+brings its own random numbers, so what it samples does not depend on the batch that it happens to be in.
 """
 
 from collections import Counter
@@ -13,9 +13,9 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig
 
-from agonlib.attention import round_up
+from agonlib.fused import FusedContext
 from agonlib.models import Base
-from agonlib.prefill import pad, prefill
+from agonlib.prefill import Context, pad
 from agonlib.rollouts import Completion, Prompt, Sampling
 from agonlib.task import fingerprint
 
@@ -40,11 +40,17 @@ def nucleus(probs: Tensor, top_p: float) -> Tensor:
     return probs * (probs >= best.gather(-1, last))
 
 
-def draw(probs: Tensor, uniform: Tensor) -> Tensor:
-    """Invert each row's cumulative distribution at its own random number. [B, V] and [B] give [B, 1]."""
-    cumulative = probs.cumsum(-1)
+def draw(cumulative: Tensor, uniform: Tensor) -> Tensor:
+    """Invert each cumulative distribution at its own random number. [B, V] and [B] give [B]."""
     # 1 - uniform is above 0 and at most 1, so the search can land on no token of probability 0.
-    return torch.searchsorted(cumulative, (1 - uniform[:, None]) * cumulative[:, -1:])
+    return torch.searchsorted(cumulative, (1 - uniform[:, None]) * cumulative[:, -1:])[:, 0]
+
+
+def seat(branches: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Order the (row, next token) pairs so that as many as can keep their row: the others' caches must be copied."""
+    stay = {row: (row, token) for row, token in branches if row < len(branches)}
+    move = (branch for branch in branches if stay.get(branch[0]) != branch)
+    return [stay.get(row) or next(move) for row in range(len(branches))]
 
 
 def decode(
@@ -58,34 +64,35 @@ def decode(
     **_: Any,
 ) -> list[Completion]:
     """`generate` calls this in place of its own loop, with the logits processors that it has prepared."""
-    context = prefill(base, prompts)
-    stops = torch.tensor(sorted(base.chat.stops), device=base.device)
-    tokens, logprobs = torch.zeros_like(noise, dtype=torch.long), torch.zeros_like(noise)
-    rows = torch.arange(len(prompts), device=base.device)  # those still in the batch
-    going = torch.ones_like(rows, dtype=torch.bool)
+    cap, stops = noise.shape[1], base.chat.stops
+    distinct = {ids: row for row, ids in enumerate(dict.fromkeys(prompt.ids for prompt in prompts))}
+    fused = base.budget.unpack and base.takes_trees(max(map(len, distinct)))
+    context = FusedContext(base, [*distinct], len(prompts)) if fused else Context(base, [*distinct])
+    going = {i: distinct[prompt.ids] for i, prompt in enumerate(prompts)}  # an unfinished response -> its row
+    sampled: list[list[tuple[int, float]]] = [[] for _ in prompts]
 
-    for t in range(noise.shape[1]):
-        probs = logits_processor(input_ids, base.logits(context.hidden)).softmax(-1)
+    for t in range(cap):
+        who, rows = torch.tensor([list(going), list(going.values())], device=base.device)
+        probs = logits_processor(input_ids, base.logits(context.hidden)).softmax(-1)[: max(going.values()) + 1]
         if not probs[:, 0].isfinite().all():
             raise FloatingPointError("the model's output is not finite")
-        token = draw(nucleus(probs, nucleus_mass) if nucleus_mass < 1 else probs, noise[rows, t])
-        tokens[rows, t], logprobs[rows, t] = token[:, 0], probs.gather(1, token)[:, 0].log()
-        going &= ~torch.isin(token[:, 0], stops)
-        left = int(going.sum())
-        if not left or t + 1 == noise.shape[1]:
+        cumulative = (nucleus(probs, nucleus_mass) if nucleus_mass < 1 else probs).cumsum(-1)
+        tokens = draw(cumulative.index_select(0, rows), noise[who, t])
+        branches = {}
+        for (i, row), token, logprob in zip(
+            going.items(), tokens.tolist(), probs[rows, tokens].log().tolist(), strict=True
+        ):
+            sampled[i].append((token, logprob))
+            if token not in stops:
+                branches[i] = row, token
+        if not branches or t + 1 == cap:
             break
-        if (size := round_up(left, 4)) <= 0.8 * len(rows):  # dropping rows copies the cache, so wait until it pays
-            keep = going.argsort(descending=True, stable=True)[:size]
-            context.select(keep)
-            rows, going, token = rows[keep], going[keep], token[keep]
-        context.read(token)
+        seats = {branch: row for row, branch in enumerate(seat(list(dict.fromkeys(branches.values()))))}
+        going = {i: seats[branch] for i, branch in branches.items()}
+        context.read([row for row, _ in seats], [token for _, token in seats])
 
-    completions = []
-    for row, row_logprobs in zip(tokens.tolist(), logprobs.tolist(), strict=True):
-        end = next((t + 1 for t, token_id in enumerate(row) if token_id in base.chat.stops), None)
-        sampled = tuple(row[:end])
-        completions.append(Completion(sampled, row_logprobs[:end], end is not None, base.chat.decode(sampled)))
-    return completions
+    columns = (zip(*pairs, strict=True) for pairs in sampled)
+    return [Completion(ids, list(logprobs), ids[-1] in stops, base.chat.decode(ids)) for ids, logprobs in columns]
 
 
 def generate(base: Base, prompts: Sequence[Prompt], noise: Tensor, sampling: Sampling) -> list[Completion]:

@@ -23,7 +23,7 @@ class Settings:
     """Another base for player B."""
     data: str = "countdown"
     """countdown, arithmetic, gsm8k, math500, deepmath, deepmath-hard, codecontests, a hub id or a file."""
-    steps: int = 80
+    steps: int = 50
     """Optimiser steps."""
     problems: int = 8
     """Problems a step."""

@@ -1,6 +1,6 @@
 """Try settings in the pocket arena, on validation problems alone and with a seed that the study does not use.
 
-    python data/tune_pocket.py --arm agon grpo --lr 1e-3 3e-3
+    python data/tune_pocket.py --arm agon grpo --lr 1e-3 3e-3 --steps 80
 
 Each trial adds a line to data/runs/tuning.jsonl; those already there are skipped.
 """
@@ -23,15 +23,15 @@ from agonlib.settings import preset  # noqa: E402
 SEED = 100
 
 
-def main(arm: list[str], lr: list[float]) -> None:
+def main(arm: list[str], lr: list[float], steps: int) -> None:
     """Train each arm at each learning rate, and score it with player A first."""
     record, task = runs.Run(ROOT / "data" / "runs"), tasks.load_task("countdown")
     record.path.mkdir(exist_ok=True)
     for name, rate in itertools.product(arm, lr):
-        trial = {"arm": name, "lr": rate}
+        trial = {"arm": name, "lr": rate, "steps": steps}
         if any(trial.items() <= line.items() for line in record.lines("tuning.jsonl")):
             continue
-        game = agon.Game(agon.ARMS[name], task, settings := preset(arm=name, lr=rate, seed=SEED))
+        game = agon.Game(agon.ARMS[name], task, settings := preset(arm=name, lr=rate, steps=steps, seed=SEED))
         for step in range(settings.steps):
             game.round(task.batch(settings.seed, step, settings.problems), step)
         order = game.roles(0)[: 1 + game.arm.cascade]

@@ -26,7 +26,11 @@ CHATS = {
     "qwen3": ("qwen3", ["<|endoftext|>", "<|im_start|>", "<|im_end|>"], "<|im_end|>"),
     "qwen3_5": ("qwen3_5_think", ["<|endoftext|>", "<|im_start|>", "<|im_end|>"], "<|im_end|>"),
     "gemma4": ("gemma4", ["<eos>", "<bos>", "<|turn>", "<turn|>", "<|think|>", "<|channel>", "<channel|>"], "<turn|>"),
-    "llama": ("llama3", ["<|end_of_text|>", "<bos>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"], "<|eot_id|>"),
+    "llama": (
+        "llama3",
+        ["<|end_of_text|>", "<bos>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"],
+        "<|eot_id|>",
+    ),
 }
 
 torch.set_num_threads(1)  # as in the child processes, whose bytes some tests compare with ours
@@ -68,19 +72,29 @@ def tiny_model(family, vocabulary):
     if family == "qwen3":
         return transformers.Qwen3ForCausalLM(transformers.Qwen3Config(**size, tie_word_embeddings=True))
     if family == "llama":
-        return transformers.LlamaForCausalLM(transformers.LlamaConfig(**size | {"hidden_size": 128}, attention_bias=True))
+        return transformers.LlamaForCausalLM(
+            transformers.LlamaConfig(**size | {"hidden_size": 128}, attention_bias=True)
+        )
     # These two are published inside a multimodal wrapper, so that is how they are saved here.
     if family == "qwen3_5":
         linear = {f"linear_{side}_head_dim": 16 for side in ("key", "value")}
         linear |= {"linear_num_key_heads": 2, "linear_num_value_heads": 4}
         text = size | linear | {"layer_types": ["linear_attention", "full_attention"]}
         vision = {"depth": 1, "hidden_size": 64, "intermediate_size": 64, "num_heads": 2, "out_hidden_size": 64}
-        return transformers.Qwen3_5ForConditionalGeneration(transformers.Qwen3_5Config(text_config=text, vision_config=vision))
-    text = size | {"num_hidden_layers": 4, "layer_types": ["sliding_attention", "full_attention"] * 2, "pad_token_id": 0}
+        return transformers.Qwen3_5ForConditionalGeneration(
+            transformers.Qwen3_5Config(text_config=text, vision_config=vision)
+        )
+    text = size | {
+        "num_hidden_layers": 4,
+        "layer_types": ["sliding_attention", "full_attention"] * 2,
+        "pad_token_id": 0,
+    }
     text |= {"num_kv_shared_layers": 2, "sliding_window": 8, "global_head_dim": 32, "final_logit_softcapping": 1.5}
     text |= {"vocab_size_per_layer_input": vocabulary, "hidden_size_per_layer_input": 16}
     vision = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1, "position_embedding_size": 16}
-    return transformers.Gemma4ForConditionalGeneration(transformers.Gemma4Config(text_config=text, vision_config=vision))
+    return transformers.Gemma4ForConditionalGeneration(
+        transformers.Gemma4Config(text_config=text, vision_config=vision)
+    )
 
 
 @pytest.fixture(scope="session")

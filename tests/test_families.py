@@ -177,7 +177,12 @@ def test_missing_weights_and_unknown_heads_are_refused(tiny, tmp_path):
 
 @pytest.mark.parametrize(
     "capability, model_type, dtype",
-    [((7, 5), "qwen3", "float16"), ((7, 5), "gemma4", "float32"), ((7, 5), "qwen3_5", "float32"), ((8, 6), "qwen3", "bfloat16")],
+    [
+        ((7, 5), "qwen3", "float16"),
+        ((7, 5), "gemma4", "float32"),
+        ((7, 5), "qwen3_5", "float32"),
+        ((8, 6), "qwen3", "bfloat16"),
+    ],
 )
 def test_old_cards_get_no_bfloat16(monkeypatch, capability, model_type, dtype):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
@@ -191,9 +196,9 @@ def test_draws_follow_the_distribution_and_the_nucleus_is_that_of_transformers()
         theirs = transformers.TopPLogitsWarper(top_p)(None, logits).isfinite()
         assert torch.equal(sampling.nucleus(logits.softmax(-1), top_p) > 0, theirs)
     evenly = torch.arange(1000) / 1000
-    drawn = sampling.draw(torch.tensor([0, 0.1, 0, 0.3, 0.4, 0]).expand(1000, -1), evenly)
-    assert (drawn[:, 0].bincount(minlength=6) - torch.tensor([0, 125, 0, 375, 500, 0])).abs().max() <= 1
-    assert set(drawn[:, 0].tolist()) == {1, 3, 4}
+    drawn = sampling.draw(torch.tensor([0, 0.1, 0, 0.3, 0.4, 0]).cumsum(0).repeat(1000, 1), evenly)
+    assert (drawn.bincount(minlength=6) - torch.tensor([0, 125, 0, 375, 500, 0])).abs().max() <= 1
+    assert set(drawn.tolist()) == {1, 3, 4}
 
 
 def test_a_tree_holds_each_prefix_once_and_each_node_sees_its_ancestors():

@@ -43,7 +43,9 @@ def test_advantages_are_standard_scores():
     for _ in range(100):
         rewards = [rng.uniform(-3, 3) for _ in range(rng.randint(2, 16))]
         expected = [(r - statistics.mean(rewards)) / statistics.stdev(rewards) for r in rewards]
-        assert agon.group_advantages(torch.tensor([rewards], dtype=torch.float64))[0].tolist() == pytest.approx(expected)
+        assert agon.group_advantages(torch.tensor([rewards], dtype=torch.float64))[0].tolist() == pytest.approx(
+            expected
+        )
 
 
 @pytest.mark.parametrize("value", [0.0, 0.1, 0.7, 2.5])
@@ -88,7 +90,9 @@ def test_the_loss_prints_zero_while_the_winner_gains():
 @pytest.mark.parametrize("draft", [0, 1])
 def test_against_one_shared_draft_the_bonus_cancels(draft):
     for challenges in itertools.product((0, 1), repeat=4):
-        assert advantages("agon", [draft] * 4, challenges)[1] == pytest.approx(advantages("coop", [draft] * 4, challenges)[1])
+        assert advantages("agon", [draft] * 4, challenges)[1] == pytest.approx(
+            advantages("coop", [draft] * 4, challenges)[1]
+        )
 
 
 def test_among_mixed_drafts_a_repair_outranks_a_confirmation():
