@@ -10,7 +10,7 @@ import tyro
 from tqdm.auto import tqdm
 
 import agon
-from agonlib import checkpoints, distributed, dry_run, finish, logs, report, results, runs, tasks
+from agonlib import checkpoints, distributed, dry_run, finish, logs, report, results, runs, tasks, warm_up
 from agonlib.errors import UserError, command, parse_flags
 from agonlib.runs import Run
 from agonlib.settings import Settings, preset
@@ -40,7 +40,7 @@ def train(
         distributed.on_first(lambda: stack.enter_context(run.opened(settings, resume, finish.facts(game))))
         start = checkpoints.load_checkpoint(run, game.players)
         if arm.channel and not run.has(checkpoints.CHECKPOINT):
-            cost = arm.channel.warm_up(game)
+            cost = warm_up.run(game)
             distributed.on_first(lambda: run.write("warm_up.json", cost))
         history = [line for line in run.lines("metrics.jsonl") if line["step"] < start]
         warned: set[str] = set()

@@ -22,4 +22,7 @@ def splits() -> Splits:
             problem = Problem(f"What is {a} + {b} - {c}?", str(a + b - c))
             forms[problem] = [problem, replace(problem, text=f"What is {b} + {a} - {c}?")][: 1 + (a != b)]
     parts = split_by_hash(forms)
-    return Splits(*([form for p in part for form in forms[p]] for part in (parts.train, parts.validation, parts.test)))
+    train, validation, test = (
+        [f for p in part for f in forms[p]] for part in (parts.train, parts.validation, parts.test)
+    )
+    return Splits(train, validation, test)

@@ -65,7 +65,7 @@ def blind_spots(study: Study, arm: str) -> Findings:
     if n < 2 or next(iter(study.arms[arm].values()))[0].config["arm"]["players"] < 2:
         return {}
     a, b = ((1 - alone(study, arm, player)).mean(2) for player in "ab")
-    twice = sum(x * (n * x - 1) / (n - 1) for x in (a, b)) / 2  # two different samples of one player, both wrong
+    twice = np.mean([x * (n * x - 1) / (n - 1) for x in (a, b)], 0)  # two samples of one player, both wrong
     across, within = (ratio(both, a + b - both) for both in (a * b, twice))
     return {
         "overlap of A and B": proportion(across),

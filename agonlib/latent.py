@@ -3,31 +3,27 @@
 The drafter reads its own draft again, up to the end of the summary. Each run of CHUNK states over the summary goes
 through the challenger's bridge and becomes one soft token in its prompt. No state comes from the answer block, but
 all of them have seen the private reasoning. The states are constants, so no gradient reaches the drafter.
+warm_up.py teaches the bridge its first words.
 """
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from tqdm.auto import trange
 
 from agonlib import attention
 from agonlib.errors import UserError
 from agonlib.player import Player
 from agonlib.prefill import pad
 from agonlib.responses import THINK_CLOSE
-from agonlib.rollouts import Prompt, Rollout, Sampling
+from agonlib.rollouts import Prompt, Rollout
 from agonlib.task import Problem, fingerprint
 
 Game = Any  # an agon.Game
 CHUNK = 4  # states for each soft token
-WARM_UP_SHARE = 0.125  # of the rollouts that training itself samples
-WARM_UP_EPOCHS = 4
-WARM_UP_BATCH = 32
-WARM_UP_LR = 3e-3
+DEPTH = 0.5  # they are taken half way up the drafter's layers
 
 
 class Bridge(nn.Module):
@@ -35,9 +31,8 @@ class Bridge(nn.Module):
 
     def __init__(self, source: int, target: int) -> None:
         super().__init__()
-        self.layers = nn.Sequential(
-            nn.Flatten(), nn.Linear(CHUNK * source, 2 * target), nn.GELU(), nn.Linear(2 * target, target)
-        )
+        up, down = nn.Linear(CHUNK * source, 2 * target, bias=False), nn.Linear(2 * target, target, bias=False)
+        self.layers = nn.Sequential(nn.Flatten(), up, nn.GELU(), down)
 
     def forward(self, states: Tensor) -> Tensor:
         return self.layers(states)
@@ -85,8 +80,8 @@ def attach(game: Game, make_bridge: Any = Bridge) -> None:
 
 
 @torch.no_grad()
-def summary_states(drafter: Player, drafts: Sequence[Rollout], depth: float = 0.5) -> list[Tensor]:
-    """For each draft, [soft tokens, CHUNK, D]: the normalised output of the layer at `depth` over its summary."""
+def summary_states(drafter: Player, drafts: Sequence[Rollout]) -> list[Tensor]:
+    """For each draft, [soft tokens, CHUNK, D]: the normalised output of the layer at DEPTH over its summary."""
     base, rows, found = drafter.base, [], list[Tensor]()
     for draft in drafts:
         text = draft.text.removeprefix("<think>" * base.chat.opens_thinking)
@@ -105,7 +100,7 @@ def summary_states(drafter: Player, drafts: Sequence[Rollout], depth: float = 0.
                 found.append(nn.functional.pad(states, (0, 0, 0, spare)).unflatten(0, (-1, CHUNK)).cpu())
 
     caught: list[Tensor] = []
-    layer = base.decoder.layers[max(0, round(depth * base.config.num_hidden_layers) - 1)]
+    layer = base.decoder.layers[max(0, round(DEPTH * base.config.num_hidden_layers) - 1)]
     with layer.register_forward_hook(lambda _, __, output: caught.append(output)), drafter.active():
         base.budget.retry(work)
     return found
@@ -133,45 +128,3 @@ def controls(game: Game, challenger: Player, drafts: Sequence[Rollout]) -> dict[
         name: [with_states(game, challenger, draft.problem, own) for draft, own in zip(drafts, given, strict=True)]
         for name, given in handed.items()
     }
-
-
-def lessons(game: Game, reader: Player, problems: Sequence[Problem]) -> tuple[list[Rollout], list[Rollout]]:
-    """Drafts, and what the reader answers when it is given their text."""
-    sampling = Sampling((game.settings.seed, "warm-up", reader.name), game.settings.temperature, top_p=1.0)
-    drafts = game.draft(rival_of(game, reader), problems, sampling)
-    return drafts, game.respond(reader, [game.prompt(reader, d.problem, d.summary) for d in drafts], sampling)
-
-
-def distil(reader: Player, answers: Sequence[Rollout], adapter_too: bool = True) -> None:
-    """Teach the reader to give the same answers from soft tokens. No reward is involved."""
-    assert reader.reader
-    optimizer = torch.optim.AdamW(
-        [{"params": reader.reader.parameters()}]
-        + [{"params": [p for n, p in reader.named_parameters.items() if not n.startswith("bridge")]}] * adapter_too,
-        weight_decay=0,
-    )
-    batches = [answers[i : i + WARM_UP_BATCH] for i in range(0, len(answers), WARM_UP_BATCH)] * WARM_UP_EPOCHS
-    for step in trange(len(batches), desc="warming up a bridge", leave=False, disable=None):
-        batch = batches[step]
-        count = sum(map(len, batch))
-        reader.backward(batch, lambda _, logp, mask, count=count: -(logp * mask).sum() / count)
-        for group, lr in zip(optimizer.param_groups, (WARM_UP_LR, reader.settings.lr), strict=False):
-            group["lr"] = lr * min((step + 1) / 5, 1 - step / len(batches))
-        if nn.utils.clip_grad_norm_(reader.parameters, 1.0).isfinite():
-            optimizer.step()
-    reader.optimizer.zero_grad()
-
-
-def warm_up(game: Game) -> dict[str, int]:
-    """A random bridge gives RL nothing to amplify. Returns what this cost."""
-    settings = game.settings
-    count = max(1, int(WARM_UP_SHARE * settings.steps * settings.problems * settings.group))
-    taught = {}
-    for i, reader in enumerate(game.players):  # all sampling comes first, while both players are still the base
-        drafts, answers = lessons(game, reader, game.task.batch(settings.seed + 1, i, count))
-        prompts = brief(game, reader, [draft.problem for draft in drafts], drafts)
-        taught[reader] = [replace(answer, prompt=prompt) for answer, prompt in zip(answers, prompts, strict=True)]
-    for reader, answers in taught.items():
-        distil(reader, answers)
-    trained = WARM_UP_EPOCHS * sum(len(answer) for answers in taught.values() for answer in answers)
-    return {"rollouts": 2 * count * len(game.players), "tokens_trained": trained}

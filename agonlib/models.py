@@ -138,7 +138,7 @@ class Base:
             self.peft.add_adapter(name, config)
         self.peft.eval()
         generator = torch.Generator().manual_seed(seed)
-        parameters = {}
+        parameters: dict[str, torch.nn.Parameter] = {}
         for path in self.linears:
             layer = self.model.get_submodule(path)
             down, up = layer.lora_A[name].weight, layer.lora_B[name].weight

@@ -87,14 +87,11 @@ def duel_browser(study: Study) -> str:
         "step": ["all", *sorted({duel["step"] for duel, _, _ in duels})],
         "outcome": ["all", *(name.replace("_", " ") for name in logs.OUTCOMES.values())],
     }
-    menus = "".join(
-        f"<label>{name} <select id={name}>{''.join(f'<option>{escape(str(x))}</option>' for x in options)}</select></label>"
-        for name, options in choices.items()
-    )
+    options = {name: "".join(f"<option>{escape(str(x))}</option>" for x in own) for name, own in choices.items()}
+    menus = "".join(f"<label>{name} <select id={name}>{own}</select></label>" for name, own in options.items())
     cards = "".join(duel_card(*entry) for entry in duels)
-    return f"<h2>Duels</h2><p>From each arm's first seed.</p><nav>{menus}<span id=count></span></nav>{cards}" * bool(
-        duels
-    )
+    heading = "<h2>Duels</h2><p>From each arm's first seed.</p>"
+    return f"{heading}<nav>{menus}<span id=count></span></nav>{cards}" if duels else ""
 
 
 def page(study: Study) -> str:

@@ -4,7 +4,6 @@ Prints the loss on validation problems, in nats a response: lower is better, and
 """
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
@@ -14,7 +13,7 @@ from torch import Tensor, nn
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import agon
-from agonlib import latent, tasks
+from agonlib import latent, tasks, warm_up
 from agonlib.settings import preset
 
 
@@ -23,24 +22,24 @@ class Pooled(nn.Module):
 
     def __init__(self, source: int, target: int) -> None:
         super().__init__()
-        self.score = nn.Linear(source, 1)
-        self.layers = nn.Sequential(nn.Linear(source, 2 * target), nn.GELU(), nn.Linear(2 * target, target))
+        self.score = nn.Linear(source, 1, bias=False)
+        up, down = nn.Linear(source, 2 * target, bias=False), nn.Linear(2 * target, target, bias=False)
+        self.layers = nn.Sequential(up, nn.GELU(), down)
 
     def forward(self, states: Tensor) -> Tensor:
         return self.layers((self.score(states).softmax(1) * states).sum(1))
 
 
 def linear(source: int, target: int) -> nn.Module:
-    return nn.Sequential(nn.Flatten(), nn.Linear(latent.CHUNK * source, target))
+    return nn.Sequential(nn.Flatten(), nn.Linear(latent.CHUNK * source, target, bias=False))
 
 
-TRIALS = {  # the bridge, the depth of the states, and whether the adapter is warmed up too
-    "two layers, middle states, with the adapter": (latent.Bridge, 0.5, True),
-    "two layers, middle states, bridge alone": (latent.Bridge, 0.5, False),
-    "two layers, last states, with the adapter": (latent.Bridge, 1.0, True),
-    "two layers, first layer's states, with the adapter": (latent.Bridge, 0.25, True),
-    "one layer, middle states, with the adapter": (linear, 0.5, True),
-    "attention pooling, middle states, with the adapter": (Pooled, 0.5, True),
+TRIALS = {  # the bridge, the depth of the states, and the share of the warm-up that is echoing
+    "two layers, middle states": (latent.Bridge, 0.5, 0.6),
+    "two layers, middle states, no echo": (latent.Bridge, 0.5, 0.0),
+    "two layers, last states": (latent.Bridge, 1.0, 0.6),
+    "one layer, middle states": (linear, 0.5, 0.6),
+    "attention pooling, middle states": (Pooled, 0.5, 0.6),
 }
 
 
@@ -52,22 +51,18 @@ def loss(player: agon.Player, answers: list[agon.Rollout]) -> float:
 def main() -> None:
     task, settings = tasks.load_task("countdown"), preset(seed=100)
     game = agon.Game(agon.ARMS["agon"], task, settings)
-    sets = [latent.lessons(game, game.players[1], p) for p in (task.batch(0, 0, 640), task.splits.validation[:256])]
-    print(f"{'reading the text':52}{loss(game.players[1], sets[1][1]):6.2f}")
-    for name, (bridge, depth, adapter_too) in TRIALS.items():
+    taught, held = (
+        warm_up.lessons(game, game.players[0], p) for p in (task.batch(0, 0, 800), task.splits.validation[:256])
+    )
+    print(f"{'the base, reading the text':40}{loss(game.players[0], [answer for _, answer in held]):6.2f}")
+    for name, (bridge, latent.DEPTH, warm_up.ECHO_SHARE) in TRIALS.items():  # noqa: B020
         game = agon.Game(agon.ARMS["agon"], task, settings)
         latent.attach(game, bridge)
-        drafter, reader = game.players
-        train, held = (
-            [
-                replace(answer, prompt=latent.with_states(game, reader, answer.problem, states))
-                for answer, states in zip(answers, latent.summary_states(drafter, drafts, depth), strict=True)
-            ]
-            for drafts, answers in sets
-        )
-        before = loss(reader, held)
-        latent.distil(reader, train, adapter_too)
-        print(f"{name:52}{loss(reader, held):6.2f}  (from {before:.2f})", flush=True)
+        reader = game.players[0]
+        warm_up.teach(game, reader, reader, taught)
+        crossed = [(other, answer) for (other, _), (_, answer) in zip(held[::-1], held, strict=True)]
+        own, others = (loss(reader, warm_up.targets(game, reader, reader, x, echo=False)) for x in (held, crossed))
+        print(f"{name:40}{own:6.2f}  ({others:.2f} with another draft's states)", flush=True)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@
 RL only amplifies what a base sometimes does, so these demonstrations decide what it can find. See docs/pocket.md.
 """
 
-import math
 import random
 import sys
 from functools import cache
@@ -22,6 +21,7 @@ sys.path.insert(0, str(ROOT))
 
 from agonlib import countdown  # noqa: E402
 from agonlib.countdown import Attempt  # noqa: E402
+from agonlib.muon import Muon  # noqa: E402
 from agonlib.task import Problem  # noqa: E402
 
 HIT = 0.3  # an attempt is aimed at the target this often; otherwise it is random
@@ -85,16 +85,6 @@ def make_tokenizer() -> PreTrainedTokenizerFast:
     )
 
 
-def orthogonalise(matrix: torch.Tensor) -> torch.Tensor:
-    """Muon's Newton-Schulz iteration, in float32: torch.optim.Muon uses bfloat16, which most CPUs emulate."""
-    tall = matrix.shape[0] > matrix.shape[1]
-    x = (matrix.T if tall else matrix) / (matrix.norm() + 1e-7)
-    for _ in range(5):
-        gram = x @ x.T
-        x = 3.4445 * x + (-4.7750 * gram + 2.0315 * gram @ gram) @ x
-    return x.T if tall else x
-
-
 def main(out: Path = ROOT / "agonlib" / "pocket", steps: int = 1750, batch: int = 64, lr: float = 3e-3) -> None:
     """Pretrain the pocket model on the training problems alone, and save it as a Hugging Face folder."""
     torch.manual_seed(0)
@@ -114,8 +104,8 @@ def main(out: Path = ROOT / "agonlib" / "pocket", steps: int = 1750, batch: int 
         eos_token_id=tokenizer.eos_token_id,
     )
     model = Qwen3ForCausalLM(config)
-    momenta = {p: torch.zeros_like(p) for name, p in model.named_parameters() if "_proj" in name}
-    adam = torch.optim.AdamW([p for p in model.parameters() if p not in momenta], lr, weight_decay=0)
+    muon = Muon([p for name, p in model.named_parameters() if "_proj" in name], momentum=0.95, decay=0.1)
+    adam = torch.optim.AdamW([p for p in model.parameters() if p not in muon.averages], lr, weight_decay=0)
 
     for step in (bar := trange(steps, mininterval=5)):
         rows = []
@@ -136,12 +126,7 @@ def main(out: Path = ROOT / "agonlib" / "pocket", steps: int = 1750, batch: int 
 
         rate = lr * min(1, (step + 1) / 50, 2 * (1 - step / steps))
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        with torch.no_grad():
-            for p, momentum in momenta.items():
-                momentum.lerp_(p.grad, 0.05)
-                # The factor gives the update AdamW's usual size, so that one learning rate serves both.
-                p.mul_(1 - 0.1 * rate)
-                p.sub_(orthogonalise(p.grad.lerp(momentum, 0.95)), alpha=rate * 0.2 * math.sqrt(max(p.shape)))
+        muon.step(rate)
         adam.param_groups[0]["lr"] = rate
         adam.step()
         model.zero_grad()

@@ -12,6 +12,7 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 import agon
+import train
 from agonlib import distributed, tasks
 from agonlib.settings import preset
 
@@ -19,6 +20,7 @@ ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 FAMILIES = ("qwen3", "qwen3_5", "gemma4", "llama")
 QUICK = "--steps 4 --problems 2 --group 4 --eval-problems 6 --eval-samples 2 --escalation 0".split()  # noqa: SIM905
+QUICK += ["--dtype", "float32"]
 ENV = os.environ | {"CUDA_VISIBLE_DEVICES": "", "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
 
 # Each family's real chat template ships with TRL. (file, control tokens, those of them that end a turn)
@@ -47,6 +49,28 @@ def on_the_cpu():
 def python(*arguments, cwd=ROOT, **options):
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, cwd=cwd, env=ENV, capture_output=True, text=True, **options)
+
+
+def refusal(capsys, main, *flags):
+    """The one line with which a command leaves."""
+    with pytest.raises(SystemExit) as stop:
+        main(list(map(str, flags)))
+    errors = capsys.readouterr().err
+    assert stop.value.code == 2 and "Traceback" not in errors and errors.splitlines()[-1].startswith("error: ")
+    return errors.splitlines()[-1]
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory, on_the_cpu):
+    folder = tmp_path_factory.mktemp("finished")
+    train.main([*QUICK, "--out", str(folder)])
+    return folder
+
+
+def same_run(ours, theirs):
+    names = ["metrics.jsonl", "transcripts.jsonl", "outcomes.json", "checkpoint.safetensors"]
+    names += [f"adapters/{player}/adapter_model.safetensors" for player in "ab"]
+    return all((ours / name).read_bytes() == (theirs / name).read_bytes() for name in names)
 
 
 def byte_tokenizer(family):

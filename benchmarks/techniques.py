@@ -1,0 +1,61 @@
+"""What each technique buys: one step of `agon`, as the fast paths are switched on one after another.
+
+    python benchmarks/techniques.py [--preset pocket|smol] [--problems N]
+
+The first line is the plain way: generate's own loop, and padded rows through peft and bitsandbytes.
+"""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+from unittest.mock import patch
+
+import torch
+import tyro
+from measure import now
+
+import agon
+from agonlib import attention, player, prefill, sampling, settings, tasks
+from agonlib.models import Base
+from agonlib.rollouts import Completion, Prompt, Sampling
+
+
+def stock_generate(base: Base, prompts: Sequence[Prompt], noise: torch.Tensor, how: Sampling) -> list[Completion]:
+    ids, mask = prefill.pad([prompt.ids for prompt in prompts], base.device, left=True)
+    options: dict[str, Any] = {"do_sample": True, "temperature": how.temperature, "top_k": 0, "pad_token_id": 0}
+    options |= {"max_new_tokens": noise.shape[1], "eos_token_id": sorted(base.chat.stops)}
+    completions = []
+    for row in base.model.generate(ids, attention_mask=mask.long(), **options)[:, ids.shape[1] :].tolist():
+        tokens = tuple(row[: next((i + 1 for i, token in enumerate(row) if token in base.chat.stops), len(row))])
+        completions.append(Completion(tokens, [], tokens[-1] in base.chat.stops, base.chat.decode(tokens)))
+    return completions
+
+
+def main(preset: str = "pocket", problems: int = 8) -> None:
+    """Print the seconds spent on sampling and on the gradient. The weights stay as they are."""
+    chosen = settings.preset(preset)
+    game = agon.Game(agon.ARMS["agon"], tasks.load_task(chosen.data), chosen)
+    batch = game.task.batch(0, 0, problems)
+    duels = game.play(batch, 0)  # warms up, and gives every line the same rollouts to learn from
+    game.score(duels)
+    without = {  # how each technique is switched off
+        "share rows, drop finished ones": patch.object(player, "generate", stock_generate),
+        "dequantise once": patch.object(game.players[0].base.budget, "unpack", False),
+        "prefix trees in training": patch.object(attention, "LONGEST", 0),
+        "tree prefill, fused decoding": patch.object(sampling, "FusedContext", lambda b, p, _: prefill.Context(b, p)),
+    }
+    print(f"{'':34}sampling  gradient")
+    for i, name in enumerate(["plain", *(f"+ {name}" for name in without)]):
+        with ExitStack() as stack:
+            for switch in list(without.values())[i:]:
+                stack.enter_context(switch)
+            start = now()
+            game.play(batch, 0)
+            middle = now()
+            for own, rollouts in zip(game.players, zip(*duels, strict=True), strict=True):
+                game.backward(own, rollouts, {})
+            print(f"{name:34}{middle - start:8.2f}{now() - middle:10.2f}", flush=True)
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

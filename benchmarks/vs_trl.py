@@ -1,0 +1,181 @@
+"""Our `grpo` arm against TRL's GRPOTrainer, each in a process of its own: `python benchmarks/vs_trl.py [--json]`
+
+Both train the same LoRA on SmolLM2-135M-Instruct in NF4, on the same prompts, with a reward that leaves no group flat.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import zlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+import tyro
+from measure import ROOT, matmul_rate, now, peak_bytes
+
+import agon
+from agonlib import distributed, models, sources, tasks
+from agonlib.settings import preset
+from agonlib.task import Problem, Splits, Task
+
+PROBLEMS, GROUP, TOKENS, LR = 4, 8, 96, 5e-5
+WARM_UP = 1  # steps left out of the timing
+LOCAL_GSM8K = ROOT.parent / "shared" / "data" / "math" / "gsm8k_train_2000.jsonl"
+
+
+@dataclass(frozen=True)
+class Flags:
+    json: bool = False
+    """Print one JSON object and nothing else."""
+    model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    data: str = str(LOCAL_GSM8K) if LOCAL_GSM8K.exists() else "gsm8k"
+    """Where the prompts come from."""
+    steps: int = 2
+    """Timed steps of each side."""
+    trl_checkpointing: bool = False
+    """TRL's default, which spends time to save memory."""
+    trl_micro_batch: int = 8
+
+
+def reward(tokens: list[int] | tuple[int, ...]) -> float:
+    """Noise that depends on the response alone, so that no group is flat."""
+    return zlib.crc32(repr(list(tokens)).encode()) / 2**32
+
+
+def workload(flags: Flags) -> tuple[Task, list[list[Problem]]]:
+    problems = sources.load(flags.data).train
+    task = replace(tasks.make_task("math", Splits(problems, [], [])), grade=lambda problem, answer: False)
+    return task, [task.batch(0, step, PROBLEMS) for step in range(WARM_UP + flags.steps)]
+
+
+def ours(flags: Flags) -> dict[str, Any]:
+    task, batches = workload(flags)
+    settings = preset("smol", model=flags.model, group=GROUP // 2, max_tokens=TOKENS, lr=LR, examples=False)
+    game = agon.Game(agon.ARMS["grpo"], task, settings)  # plain GRPO pools its 2N responses into one group
+    agon.rewards = lambda duel, *_: (reward(duel[0].completion.tokens), reward(duel[1].completion.tokens))  # type: ignore[assignment]
+    player, steps = game.players[0], []
+    for step, problems in enumerate(batches):
+        start = now()
+        rollouts = [rollout for duel in game.round(problems, step).duels for rollout in duel]
+        steps.append(
+            {
+                "seconds": now() - start,
+                "tokens_sampled": sum(map(len, rollouts)),
+                "tokens_trained": sum(len(r) for r in rollouts if r.advantage),
+                "prompt_tokens": sum(len(ids) for ids in {r.prompt.ids for r in rollouts}),
+            }
+        )
+    result: dict[str, Any] = summary(steps) | {"dtype": str(player.base.dtype)}
+
+    # Skipping flat groups is no part of the speedup: its worth is the backward pass of the groups skipped.
+    seconds = []
+    for flat in ([], problems[::2]):
+        for r in rollouts:
+            r.advantage *= r.problem not in flat
+        start = now()
+        game.backward(player, rollouts, {})
+        seconds.append(now() - start)
+
+    # A multiply and an add for each weight: once to sample, once forward, once backward. A prompt counts once.
+    shape, config = player.base.budget.shape, player.base.config
+    body, head = shape.unpacked / player.base.dtype.itemsize, config.hidden_size * config.vocab_size
+    operations = 3 * 2 * (body * result["prompt_tokens"] + (body + head) * result["tokens_sampled"])
+    rate = matmul_rate(player.base.device, player.base.dtype)
+    extra = {
+        "floor_seconds": operations / rate,
+        "gflops": rate / 1e9,
+        "half_flat_saves_seconds": seconds[0] - seconds[1],
+    }
+    return result | extra
+
+
+def trl(flags: Flags) -> dict[str, Any]:
+    from datasets import Dataset
+    from peft import LoraConfig
+    from transformers import AutoTokenizer, TrainerCallback
+    from trl import GRPOConfig, GRPOTrainer
+
+    task, batches = workload(flags)
+    device = distributed.device()
+    dtype = getattr(torch, models.pick_dtype(device, "llama"))
+    chats = [task.turns(problem.text, None, thinking=False, examples=False) for batch in batches for problem in batch]
+    prompts = [{"prompt": [{"role": role, "content": text} for role, text in chat]} for chat in chats]
+    steps: list[dict[str, float]] = []
+
+    def noise(completion_ids: list[list[int]], **_: Any) -> list[float]:
+        steps[-1] |= dict.fromkeys(("tokens_sampled", "tokens_trained"), sum(map(len, completion_ids)))
+        return [reward(ids) for ids in completion_ids]
+
+    class Clock(TrainerCallback):
+        def on_step_begin(self, *_: Any, **__: Any) -> None:
+            steps.append({"seconds": -now()})
+
+        def on_step_end(self, *_: Any, **__: Any) -> None:
+            steps[-1]["seconds"] += now()
+
+    with tempfile.TemporaryDirectory() as folder:
+        config = GRPOConfig(
+            folder,
+            max_steps=len(batches),
+            learning_rate=LR,
+            num_generations=GROUP,
+            max_completion_length=TOKENS,
+            per_device_train_batch_size=flags.trl_micro_batch,
+            gradient_accumulation_steps=PROBLEMS * GROUP // flags.trl_micro_batch,
+            activation_checkpointing=flags.trl_checkpointing,
+            bf16=dtype == torch.bfloat16,
+            fp16=dtype == torch.float16,
+            use_cpu=device.type == "cpu",
+            shuffle_dataset=False,
+            save_strategy="no",
+            report_to=[],
+        )
+        GRPOTrainer(
+            models.load_nf4(flags.model, dtype, device),
+            noise,
+            config,
+            Dataset.from_list(prompts),
+            processing_class=AutoTokenizer.from_pretrained(flags.model),
+            peft_config=LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM"),
+            callbacks=[Clock()],
+        ).train()
+    return summary(steps) | {"dtype": str(dtype)}
+
+
+def summary(steps: list[dict[str, float]]) -> dict[str, float]:
+    return {key: fmean(step[key] for step in steps[WARM_UP:]) for key in steps[0]} | {"peak_gb": peak_bytes() / 2**30}
+
+
+def in_a_process(side: str) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder) / "result.json"
+        subprocess.run([sys.executable, __file__, "--side", side, out, *sys.argv[1:]], stdout=sys.stderr, check=True)
+        return json.loads(out.read_text())
+
+
+def main() -> None:
+    if sys.argv[1:2] == ["--side"]:
+        result = {"ours": ours, "trl": trl}[sys.argv[2]](tyro.cli(Flags, args=sys.argv[4:]))
+        Path(sys.argv[3]).write_text(json.dumps(result))
+        return
+    flags = tyro.cli(Flags)
+    sides = {side: in_a_process(side) for side in ("ours", "trl")}
+    result = {
+        "speedup": sides["trl"]["seconds"] / sides["ours"]["seconds"],
+        "memory_ratio": sides["ours"]["peak_gb"] / sides["trl"]["peak_gb"],
+        "device": distributed.device().type,
+        "threads": torch.get_num_threads(),
+    }
+    if flags.json:
+        return print(json.dumps(result | sides))
+    for name, values in (("", result), *sides.items()):
+        for key, value in values.items():
+            print(f"{name:6}{key:26}{round(value, 2) if isinstance(value, float) else value}")
+
+
+if __name__ == "__main__":
+    main()

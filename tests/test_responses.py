@@ -1,0 +1,54 @@
+"""What is taken from a response, and what never passes to the rival."""
+
+import random
+
+import pytest
+
+from agonlib.responses import Response, parse
+
+IDEAL = "<think>SECRET</think>\nAdd them.\n<answer>ANSWER</answer>"
+
+
+def test_an_ideal_response_has_three_parts():
+    assert parse(IDEAL, thinking=True) == Response("Add them.", "ANSWER", True)
+    assert parse("Add them. <answer>4</answer>") == Response("Add them.", "4", True)
+
+
+@pytest.mark.parametrize(
+    "text, answer",
+    [
+        ("<think>so <answer>1</answer></think> no answer", None),
+        (r"<think>\boxed{1}</think> it is 1", None),
+        ("<think>x</think> <answer>1</answer> or <answer>2</answer>", None),
+        ("<think>x</think> <answer>1</answer> <answer>1</answer>", "1"),
+        (r"<think>x</think> \boxed{2} <answer>1</answer>", "1"),
+        (r"<think>x</think> so \boxed{\frac{1}{2}}", r"\frac{1}{2}"),
+        ("<think>x</think> s <answer> </answer>", None),
+        ("<think>x</think> s <answer>1", None),
+        ("<think>x</think> s <answer>1</answer> and more", "1"),
+        ("s <answer>1</answer>", "1"),
+    ],
+)
+def test_one_answer_is_taken_from_after_the_thinking_and_these_earn_no_format(text, answer):
+    response = parse(text, thinking=True)
+    assert (response.answer, response.well_formed) == (answer, False)
+
+
+def test_no_cut_and_no_missing_tag_lets_the_reasoning_or_the_answer_through():
+    damaged = [IDEAL] + [IDEAL.replace(tag, "") for tag in ("<think>", "</think>", "<answer>", "</answer>")]
+    for text in damaged[:3] + damaged[4:]:
+        for end in range(len(text) + 1):
+            summary = parse(text[:end], thinking=True).summary
+            assert "SEC" not in summary and "ANS" not in summary
+    assert parse(damaged[3], thinking=True).summary == ""
+
+
+def test_in_any_order_of_blocks_only_plain_text_is_passed_on():
+    blocks = ["<think>SECRET</think>", "<answer>ANSWER</answer>", r"\boxed{ANSWER}", " plain "]
+    rng, passed = random.Random(0), 0
+    for _ in range(2000):
+        text = "".join(rng.choices(blocks, k=rng.randint(1, 6)))
+        summary = parse(text[: rng.randint(len(text) // 2, len(text))], thinking=rng.random() < 0.5).summary
+        assert "SEC" not in summary and "ANS" not in summary
+        passed += "plain" in summary
+    assert passed > 200
