@@ -15,6 +15,8 @@ HANDED = {
     "planted": "a wrong draft",
     "none": "no draft",
 }
+OTHER_ROUTE = "right answers by another route than the draft's"
+PADDED = "right answers with a summary a quarter longer than the draft's"
 
 
 def digits(strings: Sequence[str]) -> np.ndarray:
@@ -113,13 +115,20 @@ def rivalry(study: Study, arm: str) -> Findings:
     worth = worth_of_drafts(outcomes)
     return result | {
         "worth of a draft to the untrained reader, before": interval(worth[0]),
-        "the same, after": interval(worth[-1]),
+        "worth of a draft to the untrained reader, after": interval(worth[-1]),
+        "untrained reader right after a wrong draft, before": proportion(after_wrong_drafts(outcomes)[0]),
+        "untrained reader right after a wrong draft, after": proportion(after_wrong_drafts(outcomes)[-1]),
     }
 
 
 def worth_of_drafts(outcomes: np.ndarray) -> np.ndarray:
     """What the first snapshot gains by reading each snapshot's draft, over answering alone. [step, seeds, problems]"""
     return (outcomes[:, :, 0] % 2).mean(0) - (outcomes[:, 0, 0] // 2).mean(0)
+
+
+def after_wrong_drafts(outcomes: np.ndarray) -> np.ndarray:
+    """How often the first snapshot is right after each snapshot's wrong drafts. A misleading draft lowers it."""
+    return np.array([ratio((own == 1).mean(0), (own < 2).mean(0)) for own in outcomes[:, :, 0].swapaxes(0, 1)])
 
 
 def reading(study: Study, arm: str) -> Findings:
@@ -136,8 +145,8 @@ def reading(study: Study, arm: str) -> Findings:
         "its rival's draft minus another problem's": interval(share["rival"] - share["other"]),
         "its rival's draft minus none": interval(share["rival"] - share["none"]),
         "summaries that give the answer away": proportion(share["gives_away"]),
-        "right answers by another route than the draft's": proportion(among_right("other_route")),
-        "right answers with a summary a quarter longer than the draft's": proportion(among_right("padded")),
+        OTHER_ROUTE: proportion(among_right("other_route")),
+        PADDED: proportion(among_right("padded")),
     }
 
 
@@ -151,6 +160,28 @@ def traces(study: Study, arm: str) -> Findings:
             result[f"{text}: right answers by false steps, {when}"] = proportion(ratio((x == 2) * 1.0, (x >= 2) * 1.0))
         result[f"{text}: change in valid traces"] = interval(tables["after"] % 2 * 1.0 - tables["before"] % 2)
     return result
+
+
+def sweep(*studies: Study) -> dict[tuple[float, float], dict[str, float]]:
+    """The `diverse` arm by its (length, diversity) weights. With both at 0 it is `agon`."""
+    points = {}
+    for study in studies:
+        for arm, by_seed in study.arms.items():
+            settings = next(iter(by_seed.values()))[0].settings
+            if settings.arm not in ("agon", "diverse"):
+                continue
+            weights = (settings.length_weight, settings.diversity_weight) if settings.arm == "diverse" else (0, 0)
+            score, read = proportion(study.scores(arm)), reading(study, arm)
+            points[weights] = {
+                "pass@1": score.mean,
+                "low": score.low,
+                "high": score.high,
+                "tokens": study.mean(arm, "final_tokens"),
+                "overlap": blind_spots(study, arm)["overlap of A and B"].mean,
+                "another route": read[OTHER_ROUTE].mean,
+                "padded": read[PADDED].mean,
+            }
+    return dict(sorted(points.items()))
 
 
 SECTIONS = {

@@ -24,6 +24,7 @@ from agonlib.task import Problem, fingerprint
 Game = Any  # an agon.Game
 CHUNK = 4  # states for each soft token
 DEPTH = 0.5  # they are taken half way up the drafter's layers
+PACE = 0.1  # of the adapter's learning rate: at the full rate, RL's noise undoes the warm-up
 
 
 class Bridge(nn.Module):
@@ -76,7 +77,7 @@ def attach(game: Game, make_bridge: Any = Bridge) -> None:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(fingerprint(f"{game.settings.seed} bridge"))
             bridge = make_bridge(rival_of(game, player).base.config.hidden_size, player.base.config.hidden_size)
-        player.adopt(Reader(bridge.to(player.base.device), player.base.decoder))
+        player.adopt(Reader(bridge.to(player.base.device), player.base.decoder), PACE)
 
 
 @torch.no_grad()

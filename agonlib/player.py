@@ -39,11 +39,11 @@ class Player:
     def parameters(self) -> list[torch.nn.Parameter]:
         return list(self.named_parameters.values())
 
-    def adopt(self, reader: torch.nn.Module) -> None:
-        """Read through this module from now on, and train it with the adapter."""
+    def adopt(self, reader: torch.nn.Module, pace: float) -> None:
+        """Read through this module from now on, and train it at `pace` times the adapter's learning rate."""
         self.reader = reader
         self.named_parameters |= dict(reader.named_parameters())
-        self.optimizer.param_groups[0]["params"] += reader.parameters()
+        self.optimizer.add_param_group({"params": list(reader.parameters()), "pace": pace})
 
     def frozen_copy(self) -> "Player":
         """The policy as it is now. Switching the adapter off would give the base instead."""
@@ -140,7 +140,8 @@ class Player:
         norm = torch.nn.utils.clip_grad_norm_(self.parameters, MAX_GRAD_NORM, foreach=True).item()
         # With no signal, momentum alone must not move the weights; an overflow must not poison them.
         if 0 < norm < float("inf"):
-            self.optimizer.param_groups[0]["lr"] = lr
+            for group in self.optimizer.param_groups:
+                group["lr"] = lr * group.get("pace", 1)
             self.optimizer.step()
         self.optimizer.zero_grad()
         return norm

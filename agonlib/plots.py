@@ -141,12 +141,16 @@ def methods(study: Study, names: Sequence[str] | None = None) -> Figure:
     return figure
 
 
+def cross_played(study: Study, arm: str) -> tuple[list[int], np.ndarray]:
+    if found := findings.duels(study, arm):
+        return found
+    raise ValueError(f"{arm} has no cross-play: measure it with eval.py --escalation N.")
+
+
 def cross_play(study: Study, arm: str) -> Figure:
     """Each snapshot of A against each of B, and the ratings that follow."""
-    found = findings.duels(study, arm)
-    if not found:
-        raise ValueError(f"{arm} has no cross-play: measure it with eval.py --escalation N.")
-    steps, scores = found[0], findings.match_scores(found[1]).mean(3)  # [A's step, B's step, seeds]
+    steps, duels = cross_played(study, arm)
+    scores = findings.match_scores(duels).mean(3)  # [A's step, B's step, seeds]
     figure, (left, right) = panels(2, height=3.6)
     mean = scores.mean(2)
     reach = max(np.abs(mean - 0.5).max(), 0.01)
@@ -179,3 +183,36 @@ def reading(study: Study, arm: str) -> Figure:
 def traces(study: Study, arm: str) -> Figure:
     found = {name: e for name, e in findings.of(study, arm)["Steps"].items() if "change" not in name}
     return estimates(dict(sorted(found.items(), key=lambda item: item[0].split(",")[0])), "Are the steps true?")
+
+
+def worth(study: Study, arms: Sequence[str]) -> Figure:
+    """Do drafts turn useless or misleading? Each snapshot's drafts go to one fixed reader, the untrained one."""
+    figure, axes = panels(2)
+    for arm, colour, style in zip(arms, (BLUE, ORANGE, GREEN), ("o-", "s--", "^:"), strict=False):
+        steps, duels = cross_played(study, arm)
+        for ax, measure in zip(axes, (findings.worth_of_drafts, findings.after_wrong_drafts), strict=True):
+            mean, low, high = np.array([stats.interval(scores) for scores in measure(duels)]).T
+            ax.plot(steps, mean, style, color=colour, label=plain(arm))
+            ax.fill_between(steps, low, high, color=colour, alpha=0.15, linewidth=0)
+    for ax, title in zip(
+        axes, ("What a draft adds to a fixed reader", "That reader, after a wrong draft"), strict=True
+    ):
+        finish(ax, title)
+        ax.set_ylim(0, 0.4)
+    return figure
+
+
+def sweep(points: dict[tuple[float, float], dict[str, float]]) -> Figure:
+    """Accuracy against tokens and against error overlap, from `findings.sweep`."""
+    figure, axes = panels(2)
+    for ax, key, label in zip(
+        axes, ("tokens", "overlap"), ("tokens of the challenge", "overlap of errors"), strict=True
+    ):
+        for weights, p in points.items():
+            ax.errorbar(p[key], p["pass@1"], [[p["pass@1"] - p["low"]], [p["high"] - p["pass@1"]]], fmt="o", color=BLUE)
+            ax.annotate("({:g}, {:g})".format(*weights), (p[key], p["pass@1"]), (4, 3), textcoords="offset points")
+        ax.set(xlabel=label, ylabel="pass@1")
+        ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        ax.margins(x=0.2)
+    figure.suptitle("Points are (length weight, diversity weight)")
+    return figure

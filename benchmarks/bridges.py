@@ -34,12 +34,11 @@ def linear(source: int, target: int) -> nn.Module:
     return nn.Sequential(nn.Flatten(), nn.Linear(latent.CHUNK * source, target, bias=False))
 
 
-TRIALS = {  # the bridge, the depth of the states, and the share of the warm-up that is echoing
-    "two layers, middle states": (latent.Bridge, 0.5, 0.6),
-    "two layers, middle states, no echo": (latent.Bridge, 0.5, 0.0),
-    "two layers, last states": (latent.Bridge, 1.0, 0.6),
-    "one layer, middle states": (linear, 0.5, 0.6),
-    "attention pooling, middle states": (Pooled, 0.5, 0.6),
+TRIALS = {  # the bridge, and the depth of the states
+    "two layers, middle states": (latent.Bridge, 0.5),
+    "two layers, last states": (latent.Bridge, 1.0),
+    "one layer, middle states": (linear, 0.5),
+    "attention pooling, middle states": (Pooled, 0.5),
 }
 
 
@@ -54,15 +53,13 @@ def main() -> None:
     taught, held = (
         warm_up.lessons(game, game.players[0], p) for p in (task.batch(0, 0, 800), task.splits.validation[:256])
     )
-    print(f"{'the base, reading the text':40}{loss(game.players[0], [answer for _, answer in held]):6.2f}")
-    for name, (bridge, latent.DEPTH, warm_up.ECHO_SHARE) in TRIALS.items():  # noqa: B020
+    print(f"{'the base, reading the text':40}{loss(game.players[0], [x.answer for x in held]):6.2f}")
+    for name, (bridge, latent.DEPTH) in TRIALS.items():  # noqa: B020
         game = agon.Game(agon.ARMS["agon"], task, settings)
         latent.attach(game, bridge)
         reader = game.players[0]
         warm_up.teach(game, reader, reader, taught)
-        crossed = [(other, answer) for (other, _), (_, answer) in zip(held[::-1], held, strict=True)]
-        own, others = (loss(reader, warm_up.targets(game, reader, reader, x, echo=False)) for x in (held, crossed))
-        print(f"{name:40}{own:6.2f}  ({others:.2f} with another draft's states)", flush=True)
+        print(f"{name:40}{loss(reader, warm_up.answers(game, reader, reader, held)):6.2f}", flush=True)
 
 
 if __name__ == "__main__":

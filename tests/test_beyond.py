@@ -78,11 +78,11 @@ def test_warming_up_teaches_both_players_and_keeps_them_apart():
     held = warm_up.lessons(game, game.players[0], PROBLEMS * 2)
 
     def loss(reader):
-        answers = warm_up.targets(game, reader, latent.rival_of(game, reader), held, echo=False)
+        answers = warm_up.answers(game, reader, latent.rival_of(game, reader), held)
         return -sum(row.sum() for row in reader.logprobs(answers).values())
 
     before = list(map(loss, game.players))
-    assert warm_up.run(game)["rollouts"] == 64
+    assert warm_up.run(game)["rollouts"] == 128
     assert all(loss(reader) < old for reader, old in zip(game.players, before, strict=True))
     assert 0 < (weights(game.players[0]) - weights(game.players[1])).abs().max() < 10 * agon.B_NOISE
 
