@@ -10,7 +10,7 @@ import tyro
 from tqdm.auto import tqdm
 
 import agon
-from agonlib import checkpoints, distributed, dry_run, finish, logs, report, results, runs, tasks, warm_up
+from agonlib import checkpoints, cpu, distributed, dry_run, finish, logs, report, results, runs, tasks, warm_up
 from agonlib.errors import UserError, command, parse_flags
 from agonlib.runs import Run
 from agonlib.settings import Settings, preset
@@ -135,6 +135,7 @@ def choose_preset(typed: Settings, given: set[str]) -> tuple[str, str]:
 def main(argv: Sequence[str] | None = None) -> None:
     with command():
         distributed.join()
+        cpu.keep_freed_memory()
         flags, why = read_flags(argv)
         arms = {name: find_arm(name) for name in flags.arm}
         common = tasks.with_full_paths(flags.settings)

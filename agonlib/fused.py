@@ -13,6 +13,7 @@ from torch import Tensor
 from transformers import DynamicCache
 
 from agonlib import attention
+from agonlib.cpu import product
 from agonlib.models import Base
 from agonlib.prefill import pad
 
@@ -42,7 +43,7 @@ class FusedLayer:
     def __call__(self, x: Tensor, cos: Tensor, sin: Tensor, cache: Tensor, at: int, mask: Tensor) -> Tensor:
         """x is [B, D]. The cache is [2, B, key heads, L, d], and this token's keys and values go to position `at`."""
         (keys, values), rows, width = cache, len(x), cache.shape[-1]
-        qkv = F.linear(F.rms_norm(x, x.shape[1:], self.norms[0], self.eps), *self.qkv).view(rows, -1, width)
+        qkv = product(F.rms_norm(x, x.shape[1:], self.norms[0], self.eps), *self.qkv).view(rows, -1, width)
         qk, values[:, :, at] = qkv[:, : -self.shared], qkv[:, -self.shared :]
         if self.qk_norm is not None:
             qk = F.rms_norm(qk, (width,), eps=self.eps) * self.qk_norm
@@ -54,9 +55,9 @@ class FusedLayer:
             mixed = F.scaled_dot_product_attention(queries, keys, values, mask, scale=self.scale)
         else:
             mixed = attention.products(queries * self.scale, keys, values, mask)
-        x = x + F.linear(mixed.reshape(rows, -1), *self.out)
-        gate, up = F.linear(F.rms_norm(x, x.shape[1:], self.norms[1], self.eps), *self.gate_up).chunk(2, -1)
-        return x + F.linear(self.act(gate) * up, *self.down)
+        x = x + product(mixed.reshape(rows, -1), *self.out)
+        gate, up = product(F.rms_norm(x, x.shape[1:], self.norms[1], self.eps), *self.gate_up).chunk(2, -1)
+        return x + product(self.act(gate) * up, *self.down)
 
 
 def bucket(rows: int) -> int:

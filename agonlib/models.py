@@ -12,7 +12,7 @@ from bitsandbytes.nn import Linear4bit
 from peft import LoraConfig, get_peft_model
 from torch import Tensor
 
-from agonlib import attention, distributed
+from agonlib import attention, cpu, distributed
 from agonlib.chat import Chat
 from agonlib.errors import UserError
 from agonlib.memory import Budget, Shape
@@ -117,7 +117,8 @@ class Base:
 
     def logits(self, hidden: Tensor) -> Tensor:
         """The model's head, so that it can be applied to a few positions at a time. Float32."""
-        logits = self.model.get_output_embeddings()(hidden).float()
+        head = self.model.get_output_embeddings()
+        logits = cpu.FrozenLinear.apply(hidden, head.weight, head.bias).float()
         cap = getattr(self.config, "final_logit_softcapping", None)
         return cap * torch.tanh(logits / cap) if cap else logits
 

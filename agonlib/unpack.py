@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from agonlib.cpu import FrozenLinear, product
 from agonlib.models import Base
 
 
@@ -22,7 +22,7 @@ class MergedProduct(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, merged: Tensor, down: Tensor, up: Tensor, scale: float) -> Tensor:
         ctx.save_for_backward(x, merged, down, up)
         ctx.scale = scale
-        return F.linear(x, merged)
+        return product(x, merged)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
@@ -55,7 +55,7 @@ class Unpacked(torch.nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         if self.lora is None or not torch.is_grad_enabled():
-            return F.linear(x, self.weight, self.bias)
+            return FrozenLinear.apply(x, self.weight, self.bias)
         y = MergedProduct.apply(x, self.weight, *self.lora)
         return y if self.bias is None else y + self.bias
 

@@ -15,7 +15,7 @@ import tyro
 from measure import now
 
 import agon
-from agonlib import attention, player, prefill, sampling, settings, tasks
+from agonlib import attention, cpu, player, prefill, sampling, settings, tasks
 from agonlib.models import Base
 from agonlib.rollouts import Completion, Prompt, Sampling
 
@@ -43,6 +43,7 @@ def main(preset: str = "pocket", problems: int = 8) -> None:
         "dequantise once": patch.object(game.players[0].base.budget, "unpack", False),
         "prefix trees in training": patch.object(attention, "LONGEST", 0),
         "tree prefill, fused decoding": patch.object(sampling, "FusedContext", lambda b, p, _: prefill.Context(b, p)),
+        "CPU kernels": patch.object(cpu, "ONEDNN", False),
     }
     print(f"{'':34}sampling  gradient")
     for i, name in enumerate(["plain", *(f"+ {name}" for name in without)]):

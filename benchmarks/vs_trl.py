@@ -18,7 +18,7 @@ import tyro
 from measure import ROOT, matmul_rate, now, peak_bytes
 
 import agon
-from agonlib import distributed, models, sources, tasks
+from agonlib import cpu, distributed, models, sources, tasks
 from agonlib.settings import preset
 from agonlib.task import Problem, Splits, Task
 
@@ -159,6 +159,7 @@ def in_a_process(side: str) -> dict[str, Any]:
 
 def main() -> None:
     if sys.argv[1:2] == ["--side"]:
+        cpu.keep_freed_memory()  # as train.py does; TRL gets the same
         result = {"ours": ours, "trl": trl}[sys.argv[2]](tyro.cli(Flags, args=sys.argv[4:]))
         Path(sys.argv[3]).write_text(json.dumps(result))
         return

@@ -21,7 +21,7 @@ from conftest import (
 )
 
 import agon
-from agonlib import distributed, memory, player, scoring
+from agonlib import cpu, distributed, memory, player, scoring
 from agonlib.errors import UserError
 from agonlib.runs import Run
 
@@ -172,3 +172,18 @@ class TestOnCuda:
         before = [weights(p) for p in game.players]
         game.round(PROBLEMS, 0)
         assert not any(torch.equal(weights(p), old) for p, old in zip(game.players, before, strict=True))
+
+
+@pytest.mark.parametrize(
+    "shape, biased", [((5, 512), False), ((5, 512), True), ((100, 512), False), ((2, 9, 512), True)]
+)
+def test_the_cpu_kernels_agree_with_the_default(shape, biased):
+    torch.manual_seed(0)
+    x, weight, bias = (
+        torch.randn(shape, requires_grad=True),
+        torch.randn(640, 512),
+        torch.randn(640) if biased else None,
+    )
+    ours, theirs = cpu.FrozenLinear.apply(x, weight, bias), torch.nn.functional.linear(x, weight, bias)
+    assert weight.numel() >= cpu.LARGE and close(ours, theirs, 1e-5)
+    assert close(*(torch.autograd.grad(y.square().sum(), x)[0] for y in (ours, theirs)), 1e-5)
