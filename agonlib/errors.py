@@ -30,9 +30,9 @@ def parse_flags(defaults: T, argv: Sequence[str] | None) -> tuple[T, set[str]]:
     except SystemExit as stop:
         if not stop.code:
             raise  # --help
-        # tyro draws a box: a title, the cause, and then advice under a rule.
-        inside = re.sub(r"\x1b\[[0-9;]*m", "", complaint.getvalue()).partition("\n")[2]
-        cause = re.sub(r"[│|]", " ", re.split(r"──|---", inside)[0]).strip(" \n╰+.")
+        # tyro writes a title, the cause, and then advice, with or without a box and with rules between.
+        lines = re.sub(r"\x1b\[[0-9;]*m|│", "", complaint.getvalue()).strip().partition("\n")[2]
+        cause = next((part for part in re.split(r"[─-]{3,}", lines) if part.strip()), "Bad flags").strip(" \n╰.")
         raise UserError(f"{cause}. See --help.") from None
     return flags, {word[2:].partition("=")[0].replace("-", "_") for word in argv if word.startswith("--")}
 

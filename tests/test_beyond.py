@@ -131,6 +131,6 @@ def test_under_any_weights_a_wrong_challenge_never_outranks_a_right_one():
 
 def test_another_route_earns_and_a_padded_or_cut_copy_does_not():
     draft = "3 * 5 = 15 , 15 + 7 = 22"
-    assert diversity.distance(draft, "7 - 3 = 4 , 4 * 5 = 20") == 1
+    assert diversity.distance(draft, "7 - 3 = 4 , 4 + 5 = 9") == 1
     for copy in (draft, f"so {draft} and that is all", draft[:10], "", draft.replace(" ", "")):
         assert diversity.distance(draft, copy) == 0

@@ -21,7 +21,7 @@ def test_an_ideal_response_has_three_parts():
         (r"<think>\boxed{1}</think> it is 1", None),
         ("<think>x</think> <answer>1</answer> or <answer>2</answer>", None),
         ("<think>x</think> <answer>1</answer> <answer>1</answer>", "1"),
-        (r"<think>x</think> \boxed{2} <answer>1</answer>", "1"),
+        (r"<think>x</think> <answer>1</answer> \boxed{2}", "1"),
         (r"<think>x</think> so \boxed{\frac{1}{2}}", r"\frac{1}{2}"),
         ("<think>x</think> s <answer> </answer>", None),
         ("<think>x</think> s <answer>1", None),

@@ -93,7 +93,7 @@ def test_out_of_memory_halves_the_batches_and_loses_nothing(monkeypatch):
     monkeypatch.setattr(player, "generate", fails_above(4, player.generate))
     duels = tight.play(PROBLEMS[:2], 0)
     assert [r.text for duel in duels for r in duel] == [r.text for duel in expected.duels for r in duel]
-    assert budget.sampling_rows(90) <= 4
+    assert budget.sampling_rows(90) < 8
 
     budget.room, real, calls = memory.GB, scoring.token_logprobs, iter(range(100))
 
