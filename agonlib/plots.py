@@ -115,7 +115,8 @@ def draw_estimates(ax: Any, estimates: dict[str, stats.Estimate], title: str) ->
         ax.errorbar(e.mean, y, xerr=[[e.mean - e.low], [e.high - e.mean]], fmt="o", color=BLUE, capsize=3)
     ax.set_yticks(range(len(estimates)), map(plain, estimates))
     ax.set(title=title, ylim=(len(estimates) - 0.5, -0.5))
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.xaxis.set_major_locator(MaxNLocator(nbins=6, steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     ax.grid(axis="x", alpha=0.3)
 
 
@@ -181,8 +182,10 @@ def reading(study: Study, arm: str) -> Figure:
 
 
 def traces(study: Study, arm: str) -> Figure:
-    found = {name: e for name, e in findings.of(study, arm)["Steps"].items() if "change" not in name}
-    return estimates(dict(sorted(found.items(), key=lambda item: item[0].split(",")[0])), "Are the steps true?")
+    found, places = findings.of(study, arm)["Steps"], ("test problems", "larger numbers")
+    kinds, times = ("right", "valid traces", "right answers by false steps"), ("before", "after")
+    names = [f"{place}: {kind}, {when}" for place in places for kind in kinds for when in times]
+    return estimates({name: found[name] for name in names if name in found}, "Are the steps true?")
 
 
 def worth(study: Study, arms: Sequence[str]) -> Figure:

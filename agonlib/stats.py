@@ -46,9 +46,11 @@ def variance_of_mean(scores: np.ndarray) -> tuple[float, float]:
 
 
 def interval(scores: np.ndarray) -> Estimate:
+    """For a difference of shares, so within -1 and 1."""
     variance, t = variance_of_mean(scores)
-    mean, half = float(scores.mean()), t * math.sqrt(variance)
-    return Estimate(mean, mean - half, mean + half)
+    # Where every problem gives the same, a share of this size could still have given otherwise and been missed.
+    mean, half = float(scores.mean()), t * math.sqrt(variance) or 1 - 0.025 ** (1 / scores.shape[1])
+    return Estimate(mean, max(mean - half, min(mean, -1.0)), min(mean + half, max(mean, 1.0)))
 
 
 def proportion(scores: np.ndarray) -> Estimate:

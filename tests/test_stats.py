@@ -45,6 +45,11 @@ def test_one_seed_gives_students_interval_and_nearly_wilsons():
         assert stats.proportion(scores)[1:] == pytest.approx(wilson, abs=1e-3)
 
 
+def test_two_problems_give_neither_certainty_nor_an_impossible_gap():
+    assert stats.interval(np.array([[1.0, -1.0]])) == (0, -1, 1)
+    assert stats.interval(np.ones((1, 2))).low == pytest.approx(scipy_stats.binomtest(2, 2).proportion_ci().low)
+
+
 def test_the_interval_of_a_ratio_covers_it():
     rng, covered = np.random.default_rng(0), 0
     for _ in range(TRIALS):
