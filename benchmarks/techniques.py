@@ -1,6 +1,7 @@
 """What each technique buys: one step of `agon`, as the fast paths are switched on one after another.
 
     python benchmarks/techniques.py [--preset pocket|smol] [--problems N]
+    python benchmarks/techniques.py --plain-run FOLDER    # all of train.py, with every fast path off
 
 The first line is the plain way: generate's own loop, and padded rows through peft and bitsandbytes.
 """
@@ -15,7 +16,8 @@ import tyro
 from measure import now
 
 import agon
-from agonlib import attention, cpu, player, prefill, sampling, settings, tasks
+import train
+from agonlib import attention, cpu, memory, player, prefill, sampling, settings, tasks
 from agonlib.models import Base
 from agonlib.rollouts import Completion, Prompt, Sampling
 
@@ -31,25 +33,36 @@ def stock_generate(base: Base, prompts: Sequence[Prompt], noise: torch.Tensor, h
     return completions
 
 
-def main(preset: str = "pocket", problems: int = 8) -> None:
+WITHOUT = {  # how each technique is switched off
+    "share rows, drop finished ones": patch.object(player, "generate", stock_generate),
+    "dequantise once": patch.object(memory.Budget, "unpack", property(lambda _: False, lambda *_: None), create=True),
+    "prefix trees in training": patch.object(attention, "LONGEST", 0),
+    "tree prefill, fused decoding": patch.object(sampling, "FusedContext", lambda b, p, _: prefill.Context(b, p)),
+    "CPU kernels": patch.object(cpu, "ONEDNN", False),
+}
+
+
+def switched_off(first: int) -> ExitStack:
+    stack = ExitStack()
+    for switch in list(WITHOUT.values())[first:]:
+        stack.enter_context(switch)
+    return stack
+
+
+def main(preset: str = "pocket", problems: int = 8, plain_run: str | None = None) -> None:
     """Print the seconds spent on sampling and on the gradient. The weights stay as they are."""
+    if plain_run:
+        with switched_off(0):
+            return train.main(["--preset", preset, "--out", plain_run])
+    cpu.keep_freed_memory()
     chosen = settings.preset(preset)
     game = agon.Game(agon.ARMS["agon"], tasks.load_task(chosen.data), chosen)
     batch = game.task.batch(0, 0, problems)
     duels = game.play(batch, 0)  # warms up, and gives every line the same rollouts to learn from
     game.score(duels)
-    without = {  # how each technique is switched off
-        "share rows, drop finished ones": patch.object(player, "generate", stock_generate),
-        "dequantise once": patch.object(game.players[0].base.budget, "unpack", False),
-        "prefix trees in training": patch.object(attention, "LONGEST", 0),
-        "tree prefill, fused decoding": patch.object(sampling, "FusedContext", lambda b, p, _: prefill.Context(b, p)),
-        "CPU kernels": patch.object(cpu, "ONEDNN", False),
-    }
     print(f"{'':34}sampling  gradient")
-    for i, name in enumerate(["plain", *(f"+ {name}" for name in without)]):
-        with ExitStack() as stack:
-            for switch in list(without.values())[i:]:
-                stack.enter_context(switch)
+    for i, name in enumerate(["plain", *(f"+ {name}" for name in WITHOUT)]):
+        with switched_off(i):
             start = now()
             game.play(batch, 0)
             middle = now()
