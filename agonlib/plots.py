@@ -136,7 +136,8 @@ def methods(study: Study, names: Sequence[str] | None = None) -> Figure:
     if paper := [(PAPER[name] / 100, y) for y, name in enumerate(names) if name in PAPER]:
         left.plot(*zip(*paper, strict=True), "x", color=ORANGE, label="the paper: another model and task")
     figure.legend(loc="outside lower left", ncols=2, fontsize=8, frameon=False)
-    leads = {name: study.difference(study.focus, name) or stats.Estimate(*[np.nan] * 3) for name in names}
+    blank = stats.Estimate(*[np.nan] * 3)
+    leads = {name: (name != study.focus and study.difference(study.focus, name)) or blank for name in names}
     draw_estimates(right, leads, plain(f"{study.focus} minus this, paired"))
     right.axvline(0, color="black", linewidth=0.8)
     return figure
