@@ -170,7 +170,7 @@ def sweep(*studies: Study) -> dict[tuple[float, float], dict[str, float]]:
             settings = next(iter(by_seed.values()))[0].settings
             if settings.arm not in ("agon", "diverse"):
                 continue
-            weights = (settings.length_weight, settings.diversity_weight) if settings.arm == "diverse" else (0, 0)
+            weights = (settings.length_weight, settings.diversity_weight) if settings.arm == "diverse" else (0.0, 0.0)
             score, read = proportion(study.scores(arm)), reading(study, arm)
             points[weights] = {
                 "pass@1": score.mean,

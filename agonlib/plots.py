@@ -63,7 +63,7 @@ def finish(ax: Any, title: str, percent: bool = True, legend: bool = True) -> No
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, nbins=5))
     if percent:
         ax.set_ylim(0, 1)
-        ax.yaxis.set_major_formatter(PercentFormatter(1))
+        ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     if legend:
         ax.legend(fontsize=8, framealpha=0.85)
 
