@@ -33,7 +33,7 @@ def stock_generate(base: Base, prompts: Sequence[Prompt], noise: torch.Tensor, h
     return completions
 
 
-WITHOUT = {  # how each technique is switched off
+WITHOUT: dict[str, Any] = {  # how each technique is switched off
     "share rows, drop finished ones": patch.object(player, "generate", stock_generate),
     "dequantise once": patch.object(memory.Budget, "unpack", property(lambda _: False, lambda *_: None), create=True),
     "prefix trees in training": patch.object(attention, "LONGEST", 0),

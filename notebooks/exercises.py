@@ -50,8 +50,14 @@ def need(condition: Any, hint: str) -> None:
 
 def expect(answer: Answer, arguments: tuple[Any, ...], wanted: Any, hint: str) -> None:
     call = f"{answer.__name__}({', '.join(map(repr, arguments))})"
-    got = answer(*arguments)
-    need(got is not None, f"{call} returned nothing.")
+    try:
+        got = answer(*arguments)
+    except NotImplementedError:
+        raise
+    except Exception as error:
+        raise Hint(f"{call} raised {type(error).__name__}: {error}. {hint}") from error
+    got = bool(got) if isinstance(wanted, bool) else got  # a match or None will do
+    need(got is not None, f"{call} returned nothing. {hint}")
     shown = got.tolist() if hasattr(got, "tolist") else got
     if isinstance(wanted, str):
         same = shown.strip() == wanted
@@ -104,10 +110,26 @@ def backward_for_a(answer: Answer) -> None:
     game = agon.Game(agon.ARMS["agon"], tasks.load_task("countdown"), settings.preset(dtype="float32"))
     (a, b), model = game.players, game.players[0].base.peft
     ids = torch.tensor([game.prompt(a, game.task.splits.train[0]).ids], device=a.base.device)
+    with torch.no_grad():  # a rival that differs clearly, so that there is something to be pulled towards
+        for parameter in b.parameters:
+            parameter += 0.02 * torch.randn(parameter.shape, generator=torch.Generator().manual_seed(0)).to(ids.device)
+
+    def gap() -> float:
+        with torch.no_grad():
+            logp = [model.set_adapter(player.adapter) or model(ids).logits.log_softmax(-1) for player in (a, b)]
+        return (logp[1].exp() * (logp[1] - logp[0])).sum().item()
+
     answer(model, ids)
     need(all(p.grad is None for p in b.parameters), "B got a gradient. Its pass belongs under torch.no_grad().")
     hint = "A got no gradient, and nothing complained. What does set_adapter do to the adapter that it leaves?"
     need(any(p.grad is not None and p.grad.any() for p in a.parameters), hint)
+
+    before, moving = gap(), [(p, p.grad) for p in a.parameters if p.grad is not None]
+    norm = sum(grad.square().sum().item() for _, grad in moving) ** 0.5
+    for parameter, grad in moving:
+        parameter.data -= 0.003 * grad / norm
+    hint = "A got a gradient, but a step along it does not bring A nearer to B. Whose predictions are the target?"
+    need(norm > 1e-3 and gap() < before, hint)  # a smaller one is rounding error
 
 
 @exercise
@@ -116,6 +138,8 @@ def summary_of(answer: Answer) -> None:
     expect(answer, ("<think> try 9 </think> 2 + 3 = 5 <answer> 5 </answer>",), "2 + 3 = 5", hint)
     expect(answer, ("<think> try 9 </think> 2 + 3",), "2 + 3", "A summary that was cut short is still public.")
     expect(answer, ("<think> try 9 and",), "", "This draft hit the token cap while thinking. What may the rival read?")
+    hint = "This draft lost its <answer> tag. Can you tell where the summary ends?"
+    expect(answer, ("<think> try 9 </think> 2 + 3 = 5 5 </answer>",), "", hint)
 
 
 # Lesson 3
@@ -144,11 +168,12 @@ def duel_advantages(answer: Answer) -> None:
     import torch
 
     hint = "A response should be compared with others that had the same job."
+    hint += " The lesson's group_advantages does the rest, flat groups included."
     for drafts, challenges, signs in (([0, 0], [3, 0], [[0, 0], [1, -1]]), ([2, 0], [2, 3], [[1, -1], [-1, 1]])):
         rewards = tuple(torch.tensor(side, dtype=torch.float64) for side in (drafts, challenges))
         got = [side.tolist() for side in answer(*rewards)]
         need(
-            np.allclose(got, np.array(signs) / math.sqrt(2)),
+            np.allclose(got, np.array(signs) / math.sqrt(2), atol=0.01),
             f"{drafts}, {challenges} gave {np.round(got, 2).tolist()}. {hint}",
         )
 
@@ -204,7 +229,7 @@ def reported_score(answer: Answer) -> None:
 def interaction(answer: Answer) -> None:
     hint = "What competition adds with exchange, minus what it adds without."
     expect(answer, ({"grpo": 30, "compete": 32, "coop": 46, "agon": 61},), 13, hint)
-    expect(answer, ({"grpo": 10, "compete": 15, "coop": 30, "agon": 35},), 0, hint)
+    expect(answer, ({"grpo": 10, "compete": 15, "coop": 30, "agon": 32},), -3, hint)
 
 
 # Lesson 6
@@ -215,6 +240,10 @@ def grade_number(answer: Answer) -> None:
     expect(answer, ("12", " 12 "), True, "Space around a right answer does no harm.")
     expect(answer, ("12", "112"), False, "This number only contains the right one.")
     expect(answer, ("12", "11 12 13"), False, "A policy that lists every number would always be paid.")
+    for hedge in ("12 13", "11 12"):
+        expect(answer, ("12", hedge), False, "Two answers are not an answer.")
+    for part in ("", "1"):
+        expect(answer, ("12", part), False, "Saying less must not be a way to be right.")
     expect(answer, ("12", "-12"), False, "The sign matters.")
     expect(answer, ("-3", "-3"), True, "An answer can be negative.")
 
@@ -234,11 +263,11 @@ def is_held_out(answer: Answer) -> None:
 
 @exercise
 def make_zero_sum(answer: Answer) -> None:
-    plain = {(R, R): (2, 2), (R, W): (2, 0), (W, R): (0, 2), (W, W): (0, 0)}
-    for bonus in (1, 0.5):
+    for paid, bonus in ((2, 1), (5, 0.5)):
+        plain = {(R, R): (paid, paid), (R, W): (paid, 0), (W, R): (0, paid), (W, W): (0, 0)}
         table = answer(given := dict(plain), bonus)
         need(given == plain, "The table that you were given has changed: make a new one.")
-        need(table[W, R][1] == 2 + bonus, "The challenger still wins the bonus, in (WRONG, RIGHT).")
+        need(table[W, R][1] == paid + bonus, "In (WRONG, RIGHT) the challenger should get its old reward plus `bonus`.")
         need(all(sum(table[o]) == sum(plain[o]) for o in plain), "What one side wins, the other must lose.")
 
 

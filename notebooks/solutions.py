@@ -48,7 +48,8 @@ def backward_for_a(model: Any, ids: Tensor) -> None:
 
 def summary_of(text: str) -> str:
     """Where </think> is missing, partition gives nothing after it. split would give the whole text."""
-    return text.partition("</think>")[2].partition("<answer>")[0].strip()
+    summary = text.partition("</think>")[2].partition("<answer>")[0]
+    return "" if "</answer>" in summary else summary.strip()
 
 
 # Lesson 3
