@@ -14,7 +14,7 @@ from agonlib.errors import UserError
 T = TypeVar("T")
 GB = 2**30
 HEAD_CHUNK = 2**23  # logits that are alive at once
-CPU_ROOM = 3 * GB // 2  # larger batches are no faster on a CPU, and a fixed size keeps its sums in a fixed order
+CPU_ROOM = GB  # larger batches are no faster on a CPU, and a fixed size keeps its sums in a fixed order
 CPU_TRAIN_TOKENS = 2048
 MOST_ROWS = 512
 CARD = 7 * GB  # what an 8 GB card leaves after its driver and a desktop

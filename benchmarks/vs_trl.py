@@ -38,7 +38,8 @@ class Flags:
     """Timed steps of each side."""
     trl_checkpointing: bool = False
     """TRL's default, which spends time to save memory."""
-    trl_micro_batch: int = 8
+    trl_micro_batch: int = 4
+    """On a CPU, 8 is no faster and takes nearly twice the memory."""
 
 
 def reward(tokens: list[int] | tuple[int, ...]) -> float:
