@@ -1,7 +1,7 @@
 """What each technique buys: one step of `agon`, as the fast paths are switched on one after another.
 
     python benchmarks/techniques.py [--preset pocket|smol] [--problems N]
-    python benchmarks/techniques.py --plain-run FOLDER    # all of train.py, with every fast path off
+    python benchmarks/techniques.py --plain-run FOLDER    # all of train.py, with every fast path off, at top-p 1
 
 The first line is the plain way: generate's own loop, and padded rows through peft and bitsandbytes.
 """
@@ -24,8 +24,8 @@ from agonlib.rollouts import Completion, Prompt, Sampling
 
 def stock_generate(base: Base, prompts: Sequence[Prompt], noise: torch.Tensor, how: Sampling) -> list[Completion]:
     ids, mask = prefill.pad([prompt.ids for prompt in prompts], base.device, left=True)
-    options: dict[str, Any] = {"do_sample": True, "temperature": how.temperature, "top_p": how.top_p, "top_k": 0}
-    options |= {"max_new_tokens": noise.shape[1], "pad_token_id": 0, "eos_token_id": sorted(base.chat.stops)}
+    options: dict[str, Any] = {"do_sample": True, "temperature": how.temperature, "top_k": 0, "pad_token_id": 0}
+    options |= {"max_new_tokens": noise.shape[1], "eos_token_id": sorted(base.chat.stops)}
     completions = []
     for row in base.model.generate(ids, attention_mask=mask.long(), **options)[:, ids.shape[1] :].tolist():
         tokens = tuple(row[: next((i + 1 for i, token in enumerate(row) if token in base.chat.stops), len(row))])
