@@ -58,7 +58,7 @@ def expect(answer: Answer, arguments: tuple[Any, ...], wanted: Any, hint: str) -
         raise Hint(f"{call} raised {type(error).__name__}: {error}. {hint}") from error
     got = bool(got) if isinstance(wanted, bool) else got  # a match or None will do
     need(got is not None, f"{call} returned nothing. {hint}")
-    shown = got.tolist() if hasattr(got, "tolist") else got
+    shown: Any = got.tolist() if hasattr(got, "tolist") else got
     if isinstance(wanted, str):
         same = shown.strip() == wanted
     else:
@@ -112,7 +112,8 @@ def backward_for_a(answer: Answer) -> None:
     ids = torch.tensor([game.prompt(a, game.task.splits.train[0]).ids], device=a.base.device)
     with torch.no_grad():  # a rival that differs clearly, so that there is something to be pulled towards
         for parameter in b.parameters:
-            parameter += 0.02 * torch.randn(parameter.shape, generator=torch.Generator().manual_seed(0)).to(ids.device)
+            noise = torch.randn(parameter.shape, generator=torch.Generator().manual_seed(0))
+            parameter.add_(0.02 * noise.to(ids.device))
 
     def gap() -> float:
         with torch.no_grad():
