@@ -93,6 +93,11 @@ def match_scores(outcomes: np.ndarray) -> np.ndarray:
     return (for_drafter[0] + 1 - for_drafter[1].swapaxes(0, 1)) / 2
 
 
+def repairs(outcomes: np.ndarray) -> np.ndarray:
+    """The share of wrong drafts that the challenger gets right. [direction, seeds, problems] -> [seeds, problems]"""
+    return ratio((outcomes == 1).mean(0), (outcomes < 2).mean(0))
+
+
 def rivalry(study: Study, arm: str) -> Findings:
     if not (found := duels(study, arm)):
         return {}
@@ -110,14 +115,14 @@ def rivalry(study: Study, arm: str) -> Findings:
     }
     for when, t in (("before", 0), ("after", last)):
         own = outcomes[:, t, t]
-        result[f"wrong drafts repaired, {when}"] = proportion(ratio((own == 1).mean(0), (own < 2).mean(0)))
+        result[f"wrong drafts repaired, {when}"] = proportion(repairs(own))
         result[f"right drafts spoiled, {when}"] = proportion(ratio((own == 2).mean(0), (own >= 2).mean(0)))
-    worth = worth_of_drafts(outcomes)
+    worth, after_wrong = worth_of_drafts(outcomes), after_wrong_drafts(outcomes)
     return result | {
         "worth of a draft to the untrained reader, before": interval(worth[0]),
         "worth of a draft to the untrained reader, after": interval(worth[-1]),
-        "untrained reader right after a wrong draft, before": proportion(after_wrong_drafts(outcomes)[0]),
-        "untrained reader right after a wrong draft, after": proportion(after_wrong_drafts(outcomes)[-1]),
+        "untrained reader right after a wrong draft, before": proportion(after_wrong[0]),
+        "untrained reader right after a wrong draft, after": proportion(after_wrong[-1]),
     }
 
 
@@ -128,7 +133,7 @@ def worth_of_drafts(outcomes: np.ndarray) -> np.ndarray:
 
 def after_wrong_drafts(outcomes: np.ndarray) -> np.ndarray:
     """How often the first snapshot is right after each snapshot's wrong drafts. A misleading draft lowers it."""
-    return np.array([ratio((own == 1).mean(0), (own < 2).mean(0)) for own in outcomes[:, :, 0].swapaxes(0, 1)])
+    return np.array([repairs(own) for own in outcomes[:, :, 0].swapaxes(0, 1)])
 
 
 def reading(study: Study, arm: str) -> Findings:
