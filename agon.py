@@ -28,9 +28,10 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from agonlib import diversity, latent
-from agonlib.models import Base
-from agonlib.player import Player
+from agonlib.arms import diverse as diversity
+from agonlib.arms.latent import bridge as latent
+from agonlib.engine.models import Base
+from agonlib.engine.player import Player
 from agonlib.responses import parse
 from agonlib.rollouts import Prompt, Rollout, Sampling
 from agonlib.settings import Settings

@@ -13,11 +13,13 @@ from typing import TYPE_CHECKING, Any
 
 import tyro
 
-from agonlib import logs, report, results, runs, sources, tasks
+from agonlib.analysis import report, results
 from agonlib.errors import UserError, command, parse_flags
+from agonlib.problems import sources, tasks
 from agonlib.responses import parse
 from agonlib.rollouts import Sampling
-from agonlib.runs import Run
+from agonlib.store import logs, runs
+from agonlib.store.runs import Run
 from agonlib.task import Splits, Task
 
 if TYPE_CHECKING:
@@ -49,7 +51,7 @@ class Flags:
 def load_game(folder: Path | str, task: Task | None = None) -> tuple["agon.Game", int]:
     """A run's players at its last checkpoint, and the steps that they have had. A task of your own must be given."""
     import agon
-    from agonlib import checkpoints
+    from agonlib.store import checkpoints
 
     run = Run(folder)
     settings, rules = run.settings, run.config["arm"]
@@ -99,7 +101,7 @@ def outcomes(run: Run, flags: Flags) -> dict[str, Any]:
     """The saved outcomes where they answer the question, else new ones."""
     if run.finished and not flags.data and not flags.escalation:
         return run.read("outcomes.json")
-    from agonlib import evaluation, finish
+    from agonlib.measure import evaluation, finish
 
     settings = replace(run.settings, unsafe_code=flags.unsafe_code)
     if flags.data:

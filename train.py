@@ -10,10 +10,15 @@ import tyro
 from tqdm.auto import tqdm
 
 import agon
-from agonlib import checkpoints, cpu, distributed, dry_run, finish, logs, report, results, runs, tasks, warm_up
+from agonlib.analysis import report, results
+from agonlib.arms.latent import warm_up
+from agonlib.engine import cpu, distributed
 from agonlib.errors import UserError, command, parse_flags
-from agonlib.runs import Run
+from agonlib.measure import dry_run, finish
+from agonlib.problems import tasks
 from agonlib.settings import Settings, preset
+from agonlib.store import checkpoints, logs, runs
+from agonlib.store.runs import Run
 from agonlib.task import Task
 
 

@@ -1,6 +1,8 @@
-"""The machinery behind `agon.py`, one job a module."""
+"""The machinery behind `agon.py`. docs/code.md is the map."""
 
 import logging
+
+from agonlib import compat  # noqa: F401
 
 # On import it asks for an optional inference kernel that has no gradient, and that we switch off anyway.
 logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)

@@ -39,7 +39,7 @@ def write(path: Path) -> None:
 def measure(source: str) -> None:
     start = time.perf_counter()
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-    from agonlib.sources import load
+    from agonlib.problems.sources import load
 
     splits = load(source)
     seconds = time.perf_counter() - start

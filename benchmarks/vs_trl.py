@@ -18,7 +18,8 @@ import tyro
 from measure import ROOT, matmul_rate, now, peak_bytes
 
 import agon
-from agonlib import cpu, distributed, models, sources, tasks
+from agonlib.engine import cpu, distributed, models
+from agonlib.problems import sources, tasks
 from agonlib.settings import preset
 from agonlib.task import Problem, Splits, Task
 

@@ -19,9 +19,9 @@ from transformers import PreTrainedTokenizerFast, Qwen3Config, Qwen3ForCausalLM
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
 
-from agonlib import countdown  # noqa: E402
-from agonlib.countdown import Attempt  # noqa: E402
-from agonlib.muon import Muon  # noqa: E402
+from agonlib.arenas import countdown  # noqa: E402
+from agonlib.arenas.countdown import Attempt  # noqa: E402
+from agonlib.arms.latent.muon import Muon  # noqa: E402
 from agonlib.task import Problem  # noqa: E402
 
 HIT = 0.3  # an attempt is aimed at the target this often; otherwise it is random

@@ -16,9 +16,12 @@ ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
 
 import agon  # noqa: E402
-from agonlib import evaluation, runs, tasks, warm_up  # noqa: E402
+from agonlib.arms.latent import warm_up  # noqa: E402
+from agonlib.measure import evaluation  # noqa: E402
+from agonlib.problems import tasks  # noqa: E402
 from agonlib.rollouts import Sampling  # noqa: E402
 from agonlib.settings import preset  # noqa: E402
+from agonlib.store import runs  # noqa: E402
 
 SEED = 100
 

@@ -12,8 +12,9 @@ from matplotlib.figure import Figure
 
 warnings.filterwarnings("ignore", message="IProgress not found")  # the lessons need no widgets
 
-from agonlib import logs, plots, report, runs  # noqa: E402
-from agonlib.stats import Estimate  # noqa: E402
+from agonlib.analysis import plots, report  # noqa: E402
+from agonlib.analysis.stats import Estimate  # noqa: E402
+from agonlib.store import logs, runs  # noqa: E402
 
 T = TypeVar("T")
 ROOT = Path(__file__).resolve().parents[1]

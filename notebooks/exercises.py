@@ -105,7 +105,8 @@ def backward_for_a(answer: Answer) -> None:
     import torch
 
     import agon
-    from agonlib import settings, tasks
+    from agonlib import settings
+    from agonlib.problems import tasks
 
     game = agon.Game(agon.ARMS["agon"], tasks.load_task("countdown"), settings.preset(dtype="float32"))
     (a, b), model = game.players, game.players[0].base.peft

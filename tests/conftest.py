@@ -13,7 +13,8 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 import agon
 import train
-from agonlib import distributed, tasks
+from agonlib.engine import distributed
+from agonlib.problems import tasks
 from agonlib.settings import preset
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -17,9 +17,10 @@ from conftest import ENV, QUICK, ROOT, python, refusal, same_run
 import agon
 import eval as evaluate
 import train
-from agonlib import distributed, evaluation
-from agonlib.runs import Run
+from agonlib.engine import distributed
+from agonlib.measure import evaluation
 from agonlib.settings import preset
+from agonlib.store.runs import Run
 from agonlib.task import Problem, Task, split_by_hash
 
 TINY = [*QUICK, "--steps", "1", "--problems", "1", "--group", "2", "--eval-problems", "2", "--max-tokens", "4"]
@@ -146,7 +147,7 @@ def test_a_task_and_an_arm_of_ones_own_need_no_edit(tmp_path, capsys):
 def test_training_imports_nothing_that_only_posix_has():
     posix = ("resource", "fcntl", "pwd", "grp", "termios", "pty")
     lines = [
-        line for path in (*ROOT.glob("*.py"), *ROOT.glob("agonlib/*.py")) for line in path.read_bytes().split(b"\n")
+        line for path in (*ROOT.glob("*.py"), *ROOT.glob("agonlib/**/*.py")) for line in path.read_bytes().split(b"\n")
     ]
     imported = {line.split()[1].decode() for line in lines if line.startswith((b"import ", b"from "))}
     assert "torch" in imported and not imported & set(posix)

@@ -216,7 +216,7 @@ def test_loss_and_gradient_agree_with_trl(tmp_path):
     from datasets import Dataset
     from trl import GRPOConfig, GRPOTrainer
 
-    from agonlib.prefill import pad
+    from agonlib.engine.prefill import pad
 
     game = make_game(kl=0.05, temperature=0.8, group=8)
     player = game.players[0]

@@ -13,7 +13,7 @@ from conftest import ROOT
 import agon
 import eval as evaluate
 import train
-from agonlib.runs import Run
+from agonlib.store.runs import Run
 
 RELEASE = ROOT / "tests" / "release"
 ARMS = """zero-shot moa grpo grpo-two-pass self-refine solo-agon compete coop margin fixed-roles agon-short agon

@@ -1,0 +1,223 @@
+"""The pictures of the report and the notebooks. Each function returns a matplotlib figure. No torch."""
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from agonlib.analysis import findings, stats
+from agonlib.analysis.results import PAPER, Study
+from agonlib.store import logs
+
+History = Sequence[logs.Record]  # the lines of one metrics.jsonl
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+BLUE, ORANGE, GREEN, RED, SKY, PURPLE, GREY = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#D55E00",
+    "#56B4E9",
+    "#CC79A7",
+    "#999999",
+)
+OUTCOMES = {"both_right": BLUE, "repaired": SKY, "spoiled": ORANGE, "both_wrong": "#CCCCCC"}
+
+
+def panels(columns: int = 1, rows: int = 1, width: float = 4.4, height: float = 3.2) -> tuple[Figure, Any]:
+    """A figure and a flat list of its axes."""
+    figure = Figure((width * columns, height * rows), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False).flat)
+    for ax in axes:
+        ax.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def png(figure: Figure) -> bytes:
+    figure.savefig(buffer := io.BytesIO(), format="png", dpi=100)
+    return buffer.getvalue()
+
+
+def plain(text: str) -> str:
+    return text.replace("$", r"\$")  # a name is not a formula
+
+
+def series(histories: Sequence[History], key: str) -> np.ndarray:
+    """[seeds, steps], smoothed over a tenth of the run. `key` is a metric, or a role for its accuracy."""
+    steps = min(map(len, histories))
+    values = [[logs.accuracy(x, key) if key in logs.ROLES else x.get(key) for x in h[:steps]] for h in histories]
+    table, reach = np.ma.masked_invalid(np.array(values, dtype=float)), steps // 20
+    return np.ma.stack([table[:, max(0, t - reach) : t + reach + 1].mean(1) for t in range(steps)], axis=1)
+
+
+def line(ax: Any, values: np.ndarray, label: str, colour: str, style: str = "-") -> None:
+    """The mean over seeds, and a band from the lowest to the highest."""
+    steps = np.arange(values.shape[1])
+    ax.plot(steps, values.mean(0), style, color=colour, label=label, marker="o" if len(steps) < 5 else "")
+    ax.fill_between(steps, values.min(0), values.max(0), color=colour, alpha=0.15, linewidth=0)
+
+
+def finish(ax: Any, title: str, percent: bool = True, legend: bool = True) -> None:
+    ax.set(title=title, xlabel="step")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, nbins=5))
+    if percent:
+        ax.set_ylim(0, 1)
+        ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    if legend:
+        ax.legend(fontsize=8, framealpha=0.85)
+
+
+def draw_outcomes(ax: Any, histories: Sequence[History]) -> None:
+    shares = [series(histories, name).mean(0) for name in OUTCOMES]
+    labels = [name.replace("_", " ") for name in OUTCOMES]
+    ax.stackplot(
+        range(len(shares[0])), shares, labels=labels, colors=OUTCOMES.values(), edgecolor="white", linewidth=0.5
+    )
+    ax.margins(x=0)
+    finish(ax, "The four outcomes")
+
+
+def outcomes(histories: Sequence[History]) -> Figure:
+    """The four outcomes over time, and what the challenger does with wrong and with right drafts."""
+    figure, (left, right) = panels(2)
+    draw_outcomes(left, histories)
+    share = {name: series(histories, name) for name in OUTCOMES}
+    line(right, share["repaired"] / (share["repaired"] + share["both_wrong"]), "repairs a wrong draft", BLUE)
+    line(right, share["spoiled"] / (share["spoiled"] + share["both_right"]), "spoils a right one", ORANGE, "--")
+    finish(right, "How often the challenger ...")
+    return figure
+
+
+def curves(histories: Sequence[History]) -> Figure:
+    """Training at a glance."""
+    figure, (accuracy, four, reward, length, flat, gradient) = panels(3, 2, width=3.8, height=2.9)
+    for role, colour, style in zip(logs.ROLES, (ORANGE, BLUE), ("--", "-"), strict=True):
+        line(accuracy, series(histories, role), role, colour, style)
+        line(length, series(histories, f"length/{role}"), role, colour, style)
+    draw_outcomes(four, histories)
+    line(reward, series(histories, "reward"), "", BLUE)
+    for key, label, colour, style in (("right", "all right", BLUE, "-"), ("wrong", "all wrong", ORANGE, "--")):
+        line(flat, series(histories, f"flat/{key}"), label, colour, style)
+    for player, colour, style in (("a", GREEN, "-"), ("b", PURPLE, "--")):
+        if f"grad_norm/{player}" in histories[0][0]:
+            line(gradient, series(histories, f"grad_norm/{player}"), player.upper(), colour, style)
+    finish(accuracy, "Accuracy in training")
+    finish(reward, "Mean reward", percent=False, legend=False)
+    finish(length, "Tokens in a response", percent=False)
+    finish(flat, "Flat groups")
+    finish(gradient, "Gradient norm", percent=False)
+    return figure
+
+
+def draw_estimates(ax: Any, estimates: dict[str, stats.Estimate], title: str) -> None:
+    for y, e in enumerate(estimates.values()):
+        ax.errorbar(e.mean, y, xerr=[[e.mean - e.low], [e.high - e.mean]], fmt="o", color=BLUE, capsize=3)
+    ax.set_yticks(range(len(estimates)), map(plain, estimates))
+    ax.set(title=title, ylim=(len(estimates) - 0.5, -0.5))
+    ax.xaxis.set_major_locator(MaxNLocator(nbins=6, steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    ax.grid(axis="x", alpha=0.3)
+
+
+def estimates(found: dict[str, stats.Estimate], title: str) -> Figure:
+    figure, (ax,) = panels(width=7.5, height=1.0 + 0.3 * len(found))
+    draw_estimates(ax, found, title)
+    return figure
+
+
+def methods(study: Study, names: Sequence[str] | None = None) -> Figure:
+    """pass@1 with its interval and each seed, beside the paired lead of the arm in focus."""
+    names = names or study.headline()
+    figure, (left, right) = panels(2, width=5.2, height=1.5 + 0.3 * len(names))
+    draw_estimates(left, {name: stats.proportion(study.scores(name)) for name in names}, "pass@1, 95% interval")
+    seeds = [(x, y) for y, name in enumerate(names) for x in study.scores(name).mean(1)]
+    left.plot(*zip(*seeds, strict=True), "|", color="black", markersize=9, zorder=3, label="a seed")
+    if paper := [(PAPER[name] / 100, y) for y, name in enumerate(names) if name in PAPER]:
+        left.plot(*zip(*paper, strict=True), "x", color=ORANGE, label="the paper: another model and task")
+    figure.legend(loc="outside lower left", ncols=2, fontsize=8, frameon=False)
+    blank = stats.Estimate(*[np.nan] * 3)
+    leads = {name: (name != study.focus and study.difference(study.focus, name)) or blank for name in names}
+    draw_estimates(right, leads, plain(f"{study.focus} minus this, paired"))
+    right.axvline(0, color="black", linewidth=0.8)
+    return figure
+
+
+def cross_played(study: Study, arm: str) -> tuple[list[int], np.ndarray]:
+    if found := findings.duels(study, arm):
+        return found
+    raise ValueError(f"{arm} has no cross-play: measure it with eval.py --escalation N.")
+
+
+def cross_play(study: Study, arm: str) -> Figure:
+    """Each snapshot of A against each of B, and the ratings that follow."""
+    steps, duels = cross_played(study, arm)
+    scores = findings.match_scores(duels).mean(3)  # [A's step, B's step, seeds]
+    figure, (left, right) = panels(2, height=3.6)
+    mean = scores.mean(2)
+    reach = max(np.abs(mean - 0.5).max(), 0.01)
+    left.imshow(mean, cmap="PuOr", vmin=0.5 - 1.3 * reach, vmax=0.5 + 1.3 * reach, origin="lower")
+    for (i, j), value in np.ndenumerate(mean):
+        left.text(
+            j, i, f"{100 * value:.0f}", ha="center", va="center", color="w" if abs(value - 0.5) > 0.7 * reach else "k"
+        )
+    left.set_xticks(range(len(steps)), steps)
+    left.set_yticks(range(len(steps)), steps)
+    left.set(title="A's score against B, % (50 is even)", xlabel="B at step", ylabel="A at step")
+    ratings = np.array([stats.ratings(scores[:, :, seed]) for seed in range(scores.shape[2])])  # [seeds, player, step]
+    for i, (name, colour, style) in enumerate((("A", GREEN, "o-"), ("B", PURPLE, "s--"))):
+        right.plot(steps, ratings[:, i].T, color=colour, alpha=0.25, linewidth=0.8)
+        right.plot(steps, ratings[:, i].mean(0), style, color=colour, label=name)
+    finish(right, "Elo rating (thin lines are seeds)", percent=False)
+    return figure
+
+
+def blind_spots(study: Study, arm: str) -> Figure:
+    found = {name: e for name, e in findings.blind_spots(study, arm).items() if name.startswith("overlap")}
+    return estimates(found, "Errors that two samples share")
+
+
+def reading(study: Study, arm: str) -> Figure:
+    found = {name: e for name, e in findings.reading(study, arm).items() if name.startswith("right with")}
+    return estimates(found, "Does the challenger read?")
+
+
+def traces(study: Study, arm: str) -> Figure:
+    found, places = findings.of(study, arm)["Steps"], ("test problems", "larger numbers")
+    kinds, times = ("right", "valid traces", "right answers by false steps"), ("before", "after")
+    names = [f"{place}: {kind}, {when}" for place in places for kind in kinds for when in times]
+    return estimates({name: found[name] for name in names if name in found}, "Are the steps true?")
+
+
+def worth(study: Study, arms: Sequence[str]) -> Figure:
+    """Do drafts turn useless or misleading? Each snapshot's drafts go to one fixed reader, the untrained one."""
+    figure, axes = panels(2)
+    for arm, colour, style in zip(arms, (BLUE, ORANGE, GREEN), ("o-", "s--", "^:"), strict=False):
+        steps, duels = cross_played(study, arm)
+        for ax, measure in zip(axes, (findings.worth_of_drafts, findings.after_wrong_drafts), strict=True):
+            mean, low, high = np.array([stats.interval(scores) for scores in measure(duels)]).T
+            ax.plot(steps, mean, style, color=colour, label=plain(arm))
+            ax.fill_between(steps, low, high, color=colour, alpha=0.15, linewidth=0)
+    for ax, title in zip(
+        axes, ("What a draft adds to a fixed reader", "That reader, after a wrong draft"), strict=True
+    ):
+        finish(ax, title)
+        ax.set_ylim(0, 0.4)
+    return figure
+
+
+def sweep(points: dict[tuple[float, float], dict[str, float]]) -> Figure:
+    """Accuracy against tokens and against error overlap, from `findings.sweep`."""
+    figure, axes = panels(2)
+    for ax, key, label in zip(
+        axes, ("tokens", "overlap"), ("tokens of the challenge", "overlap of errors"), strict=True
+    ):
+        for weights, p in points.items():
+            ax.errorbar(p[key], p["pass@1"], [[p["pass@1"] - p["low"]], [p["high"] - p["pass@1"]]], fmt="o", color=BLUE)
+            ax.annotate("({:g}, {:g})".format(*weights), (p[key], p["pass@1"]), (4, 3), textcoords="offset points")
+        ax.set(xlabel=label, ylabel="pass@1")
+        ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        ax.margins(x=0.2)
+    figure.suptitle("Points are (length weight, diversity weight)")
+    return figure

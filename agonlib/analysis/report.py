@@ -1,0 +1,143 @@
+"""Say what a run or a study came to: a table in the terminal, curves.png, and one self-contained HTML page."""
+
+import base64
+import json
+import sys
+from collections.abc import Sequence
+from html import escape
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from agonlib.analysis import findings, plots
+from agonlib.analysis.results import Study
+from agonlib.store import logs
+from agonlib.store.runs import Run, write_atomically
+
+PICTURES = {
+    "Rivalry": plots.cross_play,
+    "Blind spots": plots.blind_spots,
+    "Reading": plots.reading,
+    "Steps": plots.traces,
+}
+CAPTIONS = {
+    "Format and skill": "A gain can come from keeping the format, or from solving more. Before is the untrained base.",
+    "Direction": "Validation problems pick who drafts. Picking on the test problems would flatter the result.",
+    "Rivalry": "A player scores 1 where it alone is right, 0 where its rival alone is, else a half, in both roles.",
+    "Blind spots": "Of the problems that either of two samples gets wrong, the share that both do.",
+    "Reading": "The trained challenger on the same problems, handed different drafts.",
+    "Steps": "A trace is valid when every step in it is true, even if it misses the target.",
+}
+
+
+def text_table(lines: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in lines)
+
+
+def html_table(lines: Sequence[Sequence[str]]) -> str:
+    tags = ["th"] + ["td"] * (len(lines) - 1)
+    rows = ("".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) for tag, cells in zip(tags, lines, strict=True))
+    return f"<div class=wide><table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table></div>"
+
+
+def image(figure: Figure, description: str) -> str:
+    return (
+        f'<img alt="{escape(description)}" src="data:image/png;base64,{base64.b64encode(plots.png(figure)).decode()}">'
+    )
+
+
+def reward_sum(duel: logs.Record, role: str, rules: dict[str, Any]) -> str:
+    """The reward, term by term."""
+    side, table = duel[role], {(a, b): paid for a, b, *paid in rules["rewards"]}
+    rival = duel["draft"]["correct"] if role == "draft" else duel["rival_correct"]
+    terms = {"table": table[bool(rival), bool(duel["challenge"]["correct"])][logs.ROLES.index(role)]}
+    terms["format"] = rules["format_reward"] * side["well_formed"]
+    if extra := round(side["reward"] - sum(terms.values()), 4):
+        terms[rules["extra"] or "other"] = extra
+    worked = " + ".join(f"{value:g} ({name})" for name, value in terms.items())
+    return f"reward {side['reward']:g} = {worked}; advantage {side['advantage']:+.2f}"
+
+
+def duel_card(duel: logs.Record, arm: str, rules: dict[str, Any]) -> str:
+    def column(title: str, text: str, foot: str = "") -> str:
+        return f"<div><h4>{escape(title)}</h4><pre>{escape(text)}</pre><small>{escape(foot)}</small></div>"
+
+    draft, challenge = (
+        column(
+            f"{role.title()} by {duel[role]['player'].upper()}: {logs.VERDICTS[duel[role]['correct']]}",
+            duel[role]["text"],
+            reward_sum(duel, role, rules),
+        )
+        for role in logs.ROLES
+    )
+    summary = column("Summary" if rules["exchange"] else "Summary (not read in this arm)", duel["summary"])
+    tags = {"arm": arm, "step": duel["step"], "outcome": duel["outcome"].replace("_", " ")}
+    data = " ".join(f'data-{name}="{escape(str(value))}"' for name, value in tags.items())
+    title = escape(f"Step {tags['step']}, {tags['outcome']}: {duel['problem']}")
+    return f"<article {data}><h3>{title}</h3><div class=sides>{draft}{summary}{challenge}</div></article>"
+
+
+def duel_browser(study: Study) -> str:
+    first: dict[str, Run] = {arm: study.arms[arm][min(study.arms[arm])][0] for arm in (study.focus, *study.arms)}
+    duels = [(duel, arm, run.config["arm"]) for arm, run in first.items() for duel in run.lines("transcripts.jsonl")]
+    choices = {
+        "arm": list(dict.fromkeys(arm for _, arm, _ in duels)),
+        "step": ["all", *sorted({duel["step"] for duel, _, _ in duels})],
+        "outcome": ["all", *(name.replace("_", " ") for name in logs.OUTCOMES.values())],
+    }
+    options = {name: "".join(f"<option>{escape(str(x))}</option>" for x in own) for name, own in choices.items()}
+    menus = "".join(f"<label>{name} <select id={name}>{own}</select></label>" for name, own in options.items())
+    cards = "".join(duel_card(*entry) for entry in duels)
+    heading = "<h2>Duels</h2><p>From each arm's first seed.</p>"
+    return f"{heading}<nav>{menus}<span id=count></span></nav>{cards}" if duels else ""
+
+
+def page(study: Study) -> str:
+    found = {arm: findings.of(study, arm) for arm in (study.focus, *study.arms)}
+    parts = [
+        html_table(study.table()),
+        f"<p>{escape(' '.join(study.notes()))}</p>",
+        image(plots.methods(study), "pass@1"),
+    ]
+    if all(histories := study.logs(study.focus)):
+        parts += [f"<h2>Training of {escape(study.focus)}</h2><p>Smoothed. Bands span the seeds.</p>"]
+        parts += [
+            image(plots.curves(histories), "training curves"),
+            image(plots.outcomes(histories), "the four outcomes"),
+        ]
+    for title, caption in CAPTIONS.items():
+        sections = {arm: own[title] for arm, own in found.items() if title in own}
+        if not sections:
+            continue
+        parts.append(f"<h2>{title}</h2><p>{escape(caption)} In percent, with 95% intervals.</p>")
+        if title in PICTURES and study.focus in sections:
+            parts.append(image(PICTURES[title](study, study.focus), f"{title} of {study.focus}"))
+        names = dict.fromkeys(name for section in sections.values() for name in section)
+        rows = [[name, *(own[name].show() if name in own else "" for own in sections.values())] for name in names]
+        parts.append(html_table([["", *sections], *rows]))
+    template = Template(Path(__file__).with_name("report.html").read_text(encoding="utf-8"))
+    title = escape(f"Agon: {Path(study.settings.model).name} on {study.data}")
+    return template.substitute(title=title, body="\n".join([*parts, duel_browser(study)]))
+
+
+def conclude(study: Study, folder: Path | None, as_json: bool = False) -> None:
+    """Print the table, and write the pictures into `folder`."""
+    if as_json:
+        found = {arm: findings.of(study, arm) for arm in study.arms} if folder else {}
+        flat = {arm: {k: e._asdict() for part in own.values() for k, e in part.items()} for arm, own in found.items()}
+        print(json.dumps({"rows": [study.row(method) for method in study.ordered()], "findings": flat}))
+    else:
+        print("", text_table(study.table()), "", *study.notes(), sep="\n")
+    if folder is None:
+        return
+    try:
+        if all(histories := study.logs(study.focus)):
+            write_atomically(folder / "curves.png", plots.png(plots.curves(histories)))
+        write_atomically(folder / "report.html", page(study).encode(errors="replace"))
+    except OSError as error:  # the table is what was asked for, and a folder may be read-only
+        print(f"warning: no report was written ({error}).", file=sys.stderr)
+    else:
+        print(f"Report: {folder / 'report.html'}", file=sys.stderr if as_json else sys.stdout)

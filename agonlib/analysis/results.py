@@ -1,0 +1,187 @@
+"""The table of a run or a study, from saved outcomes. No torch."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from agonlib.analysis import stats
+from agonlib.errors import UserError
+from agonlib.store import runs
+from agonlib.store.runs import Run
+
+UNTRAINED = ("zero-shot", "moa")
+# pass@1 as reported: Qwen3-0.6B on hard DeepMath problems, one run each.
+PAPER = {
+    "zero-shot": 23,
+    "moa": 34,
+    "grpo": 30,
+    "grpo-two-pass": 35,
+    "self-refine": 32,
+    "compete": 32,
+    "coop": 46,
+    "margin": 49,
+    "fixed-roles": 52,
+    "agon-short": 60,
+    "agon": 61,
+}
+NOT_A_DIFFERENCE = ("arm", "seed", "escalation", *runs.MAY_CHANGE)
+BEFORE_TRAINING = ("model", "model_b", "thinking", "examples", "max_tokens")  # all that an untrained score depends on
+
+
+def marks(tables: Sequence[Sequence[str]]) -> np.ndarray:
+    """Saved strings, one list a seed and one string a problem, as numbers: [seeds, problems, samples]."""
+    return np.array([[[int(mark) for mark in row] for row in table] for table in tables], dtype=float)
+
+
+class Study:
+    """Finished runs on the same test problems. Runs with other settings get rows of their own, labelled."""
+
+    def __init__(self, found: Sequence[Run], outcomes: Sequence[dict[str, Any]] | None = None) -> None:
+        outcomes = outcomes or [run.read("outcomes.json") for run in found]
+        settings = [asdict(run.settings) for run in found]
+        varied = [k for k in settings[0] if k not in NOT_A_DIFFERENCE and len({s[k] for s in settings}) > 1]
+        self.settings, self.problems = found[0].settings, len(outcomes[0]["problems"])
+        self.data = outcomes[0].get("data") or Path(self.settings.data).name
+        self.methods: dict[str, dict[int, dict[str, Any]]] = {}  # by method, then seed
+        self.arms: dict[str, dict[int, tuple[Run, dict[str, Any]]]] = {}  # by arm, then seed
+        for run, own, saved in zip(found, settings, outcomes, strict=True):
+            if saved["problems"] != outcomes[0]["problems"] or own["eval_samples"] != self.settings.eval_samples:
+                raise UserError(f"{run.path} and {found[0].path} had different tests: score them one at a time.")
+
+            def label(name: str, own: dict[str, Any] = own) -> str:
+                shown = [f"{k}={own[k]}" for k in varied if name not in UNTRAINED or k in BEFORE_TRAINING]
+                return f"{name} ({', '.join(shown)})" if shown else name
+
+            self.arms.setdefault(label(own["arm"]), {}).setdefault(own["seed"], (run, saved))
+            for name, outcome in saved["methods"].items():
+                # Every run scores the untrained base again, with the same draws for the same seed.
+                self.methods.setdefault(label(name), {}).setdefault(own["seed"], outcome)
+        trained = [name for name in self.arms if name.split()[0] not in UNTRAINED]
+        self.focus = "agon" if "agon" in self.arms else (trained or list(self.arms))[0]
+        self.add_vote()
+
+    @classmethod
+    def load(cls, folder: Path | str) -> "Study":
+        found = [run for run in runs.find(Path(folder)) if run.finished]
+        if not found:
+            raise UserError(f"{folder} has no finished run: go on with train.py --resume.")
+        return cls(found)
+
+    def add_vote(self) -> None:
+        """A majority vote of plain GRPO that spends at least as many tokens as the cascade does."""
+        voted = {seed: saved for seed, (_, saved) in self.arms.get("grpo", {}).items() if "votes" in saved}
+        if not voted:
+            return
+        cost = self.mean("agon" if "agon" in self.methods else "grpo-two-pass", "total_tokens")
+        k = math.ceil(cost / self.mean("grpo", "total_tokens"))
+        for seed, saved in voted.items() if k <= self.settings.eval_samples else ():
+            one = saved["methods"]["grpo"]
+            chances = [stats.vote(*pair, k) for pair in zip(saved["votes"]["ballots"], one["right"], strict=True)]
+            self.methods.setdefault("grpo-vote", {})[seed] = {
+                "chances": chances,
+                "voters": k,
+                "final_tokens": k * one["final_tokens"],
+                "total_tokens": k * one["total_tokens"],
+                "grader_failures": one["grader_failures"],
+            }
+
+    def mean(self, method: str, key: str) -> float:
+        return float(np.mean([outcome[key] for outcome in self.methods[method].values()]))
+
+    def samples(self, method: str, key: str = "right", seeds: Sequence[int] | None = None) -> np.ndarray:
+        """[seeds, problems, samples]"""
+        return marks([self.methods[method][seed][key] for seed in seeds or sorted(self.methods[method])])
+
+    def scores(self, method: str, seeds: Sequence[int] | None = None) -> np.ndarray:
+        """The chance of a right answer, [seeds, problems]."""
+        by_seed = self.methods[method]
+        if method == "grpo-vote":
+            return np.array([by_seed[seed]["chances"] for seed in seeds or sorted(by_seed)])
+        return self.samples(method, seeds=seeds).mean(2)
+
+    def difference(self, method: str, other: str) -> stats.Estimate | None:
+        """Paired by problem and by seed, on the seeds that both have."""
+        seeds = sorted(self.methods[method].keys() & self.methods[other].keys())
+        return stats.interval(self.scores(method, seeds) - self.scores(other, seeds)) if seeds else None
+
+    def headline(self) -> list[str]:
+        """The methods to show: players alone only for the arm in focus."""
+        focus = self.focus.split()[0]
+        alone = {f"{name.split()[0]}-{player}" for name in self.arms for player in "ab"} - {f"{focus}-a", f"{focus}-b"}
+        shown = [name for name in self.ordered() if name.split()[0] not in alone]
+        return [name for name in shown if len(self.arms) < 3 or name.split()[0] not in (f"{focus}-a", f"{focus}-b")]
+
+    def ordered(self) -> list[str]:
+        """The untrained first, then by pass@1."""
+        return sorted(self.methods, key=lambda name: (name.split()[0] not in UNTRAINED, self.scores(name).mean()))
+
+    def row(self, method: str) -> dict[str, Any]:
+        estimate, gap = stats.proportion(self.scores(method)), self.difference(self.focus, method)
+        row = {"method": method, "pass@1": estimate.mean, "low": estimate.low, "high": estimate.high}
+        row |= {
+            "seeds": len(self.methods[method]),
+            "problems": self.problems,
+            "by_seed": list(self.scores(method).mean(1)),
+        }
+        if method == "grpo-vote":
+            row["voters"] = round(self.mean(method, "voters"))
+        else:
+            row[f"pass@{self.settings.eval_samples}"] = self.samples(method).max(2).mean()
+            row["pass@1"] = estimate.mean
+            row["well_formed"] = self.samples(method, "well_formed").mean()
+        row |= {key: self.mean(method, key) for key in ("final_tokens", "total_tokens")}
+        row["grader_failures"] = sum(outcome["grader_failures"] for outcome in self.methods[method].values())
+        row["paper"] = PAPER[method] / 100 if method in PAPER else None
+        if gap and method != self.focus:
+            row["lead"] = {"of": self.focus, **gap._asdict(), "includes_zero": gap.includes_zero}
+        return row
+
+    def table(self) -> list[list[str]]:
+        """A header and a row of text for each headline method."""
+        k = self.settings.eval_samples
+        shares = [f"pass@{k}"] * (k > 1) + ["well_formed"]
+        lines = [["method", "seeds", "pass@1 [95%]", *shares[:-1], "format", "final", "total", "paper"]]
+        lines[0].append(f"{self.focus} minus this")
+        for row in map(self.row, self.headline()):
+            lead = ""
+            if "lead" in row:
+                gap = stats.Estimate(*(row["lead"][key] for key in stats.Estimate._fields))
+                lead = gap.show("+") + " includes 0" * gap.includes_zero
+            cells = [row["method"], str(row["seeds"]), stats.Estimate(row["pass@1"], row["low"], row["high"]).show()]
+            cells += [f"{100 * row[key]:.1f}" if key in row else "" for key in shares]
+            cells += [f"{row[key]:.0f}" for key in ("final_tokens", "total_tokens")]
+            lines.append([*cells, str(PAPER.get(row["method"], "")), lead])
+        return lines
+
+    def notes(self) -> list[str]:
+        notes = [
+            f"{self.problems} test problems of {self.data}, {self.settings.eval_samples} sampled for each; in percent.",
+            "final, total: tokens of the last response, and of all prompts and responses.",
+            "paper: another model and task (Qwen3-0.6B on DeepMath), one run each.",
+        ]
+        if "grpo-vote" in self.methods:
+            notes.append(f"grpo-vote: a majority of {self.mean('grpo-vote', 'voters'):.0f} samples of grpo.")
+        if len(self.arms[self.focus]) == 1:
+            saved = next(iter(self.arms[self.focus].values()))[1]
+            if saved.get("validation"):
+                roles = zip(saved["order"], ("drafts", "answers")[-len(saved["order"]) :], strict=True)
+                notes.append(", ".join(f"{name.upper()} {verb}" for name, verb in roles) + ": picked on validation.")
+            notes.append("With one seed, the intervals leave out the luck of training.")
+        if failures := sum(self.row(method)["grader_failures"] for method in self.headline()):
+            notes.append(f"The grader failed on {failures} answers, which count as not right.")
+        return notes
+
+    def logs(self, arm: str, name: str = "metrics.jsonl") -> list[list[dict[str, Any]]]:
+        """One log for each seed."""
+        return [run.lines(name) for _, (run, _) in sorted(self.arms[arm].items())]
+
+    def probes(self, arm: str, name: str) -> list[dict[str, Any]]:
+        """One part of escalation.json, for each seed that has it."""
+        saved = [
+            run.read("escalation.json") for _, (run, _) in sorted(self.arms[arm].items()) if run.has("escalation.json")
+        ]
+        return [each[name] for each in saved if name in each]

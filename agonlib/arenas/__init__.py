@@ -1,0 +1,1 @@
+"""Generated tasks, one file each, with their own grader, probes and picture."""

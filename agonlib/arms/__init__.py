@@ -1,0 +1,1 @@
+"""Everything beyond the paper, one file an arm."""

@@ -1,0 +1,1 @@
+"""What runs a model: the base, the players, decoders, log-probabilities and memory."""

@@ -1,0 +1,72 @@
+"""Dequantise each weight once for a whole batch of work, instead of once for every token.
+
+For that long, each peft layer on NF4 gives way to one dense product with W + scale * up @ down. Nothing is written
+back: the base stays in 4 bits. The sum is made in float32 and rounded once, as W alone would be.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from agonlib.engine.cpu import FrozenLinear, product
+from agonlib.engine.models import Base
+
+
+class MergedProduct(torch.autograd.Function):
+    """y = x (W + scale * up @ down)^T, with gradients for x, down and up but none of W's size."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, merged: Tensor, down: Tensor, up: Tensor, scale: float) -> Tensor:
+        ctx.save_for_backward(x, merged, down, up)
+        ctx.scale = scale
+        return product(x, merged)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        x, merged, down, up = ctx.saved_tensors
+        rows, grad = x.flatten(0, -2), grads[0].flatten(0, -2)
+        grad_x = (grad @ merged).view(x.shape) if ctx.needs_input_grad[0] else None
+        grad_down = (grad @ up.to(x.dtype)).T @ rows
+        grad_up = grad.T @ (rows @ down.to(x.dtype).T)
+        return grad_x, None, grad_down.float() * ctx.scale, grad_up.float() * ctx.scale, None
+
+
+class Unpacked(torch.nn.Module):
+    def __init__(self, layer: Any, adapter: str | None, dtype: torch.dtype) -> None:
+        super().__init__()
+        stored = getattr(layer, "base_layer", layer)
+        state = stored.weight.quant_state
+        weight = torch.ops.bitsandbytes.dequantize_4bit(
+            stored.weight.data, state.absmax, state.blocksize, state.quant_type, state.shape, torch.float32
+        )
+        self.lora: tuple[Tensor, Tensor, float] | None = None
+        if adapter:
+            self.lora = down, up, scale = (
+                layer.lora_A[adapter].weight,
+                layer.lora_B[adapter].weight,
+                layer.scaling[adapter],
+            )
+            weight.addmm_(up.detach(), down.detach(), alpha=scale)
+        self.weight = weight.to(dtype)
+        self.bias = None if stored.bias is None else stored.bias.detach().to(dtype)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.lora is None or not torch.is_grad_enabled():
+            return FrozenLinear.apply(x, self.weight, self.bias)
+        y = MergedProduct.apply(x, self.weight, *self.lora)
+        return y if self.bias is None else y + self.bias
+
+
+@contextmanager
+def unpacked(base: Base, adapter: str | None) -> Iterator[None]:
+    layers = {path: base.model.get_submodule(path) for path in base.linears}
+    try:
+        for path, layer in layers.items():
+            base.model.set_submodule(path, Unpacked(layer, adapter, base.dtype))
+        yield
+    finally:
+        for path, layer in layers.items():
+            base.model.set_submodule(path, layer)

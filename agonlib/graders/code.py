@@ -1,0 +1,187 @@
+"""Grade a Python program as a contest judge does: standard input in, standard output compared.
+
+The expected outputs never leave this process, so a program has no verdict to write to.
+"""
+
+import math
+import re
+import textwrap
+
+from agonlib.errors import UserError
+from agonlib.graders import sandbox
+from agonlib.task import Grader, Problem
+
+DECIMAL = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+INTEGER = re.compile(r"[-+]?[0-9]+")
+# Statements write 10^{-6}, 10 - 6 (a lost superscript), 1e-6 or 0.000001.
+SMALL = re.compile(r"(?:\b10[\s^{(]*|\b1[eE])[-−–]\s*(\d\d?)\b|\b0\.(0*1)\b")
+PRECISION = re.compile(r"\b(?:errors?|precision|(?:in)?accuracy|tolerance|absolute|differs?)\b", re.IGNORECASE)
+
+OPENING_FENCE = re.compile(r"^[ \t]*(```+|~~~+)[ \t]*[\w+#-]*[ \t]*$", re.MULTILINE)
+
+
+def grader(unsafe_code: bool = False) -> Grader:
+    """The sandbox is used wherever it works. `unsafe_code` only permits going on without it."""
+    trouble = sandbox.trouble()
+    if trouble and not unsafe_code:
+        raise UserError(
+            f"No sandbox for the programs that the model writes: {trouble}. Install bubblewrap on a Linux that allows "
+            "its namespaces (apt install bubblewrap), or pass --unsafe-code to let them reach your files and network."
+        )
+    if trouble and (worse := sandbox.trouble(sandboxed=False)):
+        raise UserError(f"Programs cannot run here, even with --unsafe-code: {worse}. Check {sandbox.PYTHON}.")
+
+    def grade(problem: Problem, answer: str) -> bool | None:
+        try:
+            return failure(problem, program_in(answer), sandboxed=not trouble) is None
+        except sandbox.RunnerError:
+            return None
+
+    return grade
+
+
+def failure(problem: Problem, program: str, sandboxed: bool = True) -> str | None:
+    """How the program fails its first failing test, or None if it passes all."""
+    if not problem.tests:
+        raise sandbox.RunnerError("the problem has no tests")  # or every program would pass
+    allowed = tolerance(problem.text)
+    for number, (given, expected) in enumerate(problem.tests, 1):
+        # A judge sends plain newlines, the last one included.
+        given = given.replace("\r\n", "\n").removesuffix("\n") + "\n"
+        result = sandbox.run(program, given, cpu_seconds(problem.seconds), sandboxed)
+        if result.fault or not same_output(result.output, expected, allowed):
+            return f"{result.fault or 'printed a wrong answer'} on test {number}"
+    return None
+
+
+def cpu_seconds(contest_limit: float | None) -> int:
+    """Contest limits are set for C++, so Python gets three times as long."""
+    return math.ceil(min(3 * (contest_limit if contest_limit and contest_limit > 0 else 2), 30))
+
+
+def program_in(answer: str) -> str:
+    """The content of the first fence, closed or not, else the whole answer."""
+    answer = answer.replace("\r\n", "\n")
+    if fence := OPENING_FENCE.search(answer):
+        inside = re.split(re.escape(fence[1]) + r"[`~]*[ \t]*$", answer[fence.end() :], flags=re.MULTILINE)[0]
+        answer = inside if inside.strip() else answer[: fence.start()]  # a closing fence alone
+    elif inline := re.fullmatch(r"(`+)(?:python3?\s+)?([^`]*)\1", answer.strip()):
+        answer = inline[2]
+    return textwrap.dedent(answer).strip() + "\n"
+
+
+def tolerance(statement: str) -> float | None:
+    """The error that the statement allows in a real number, if it names one."""
+    for sentence in _sentences(statement):
+        if PRECISION.search(sentence) and (small := SMALL.search(sentence)):
+            return 10.0 ** -(int(small[1]) if small[1] else len(small[2]))
+    return None
+
+
+def same_output(output: str, expected: str, allowed: float | None = None) -> bool:
+    ours, theirs = output.split(), expected.split()
+    return len(ours) == len(theirs) and all(_same_token(*pair, allowed) for pair in zip(ours, theirs, strict=True))
+
+
+def _same_token(token: str, expected: str, allowed: float | None) -> bool:
+    if token == expected:
+        return True
+    if expected.lower() in ("yes", "no"):
+        return token.lower() == expected.lower()
+    if not (DECIMAL.fullmatch(token) and DECIMAL.fullmatch(expected)):
+        return False
+    # Only where the statement asks for real numbers can 1.0 stand for 1.
+    if INTEGER.fullmatch(expected) and (allowed is None or INTEGER.fullmatch(token)):
+        return False
+    # The jury's own output may err by as much as the statement allows.
+    relative, absolute = (2 * allowed, 2 * allowed) if allowed else (1e-12, 1e-6)
+    value = float(token)
+    return math.isfinite(value) and math.isclose(value, float(expected), rel_tol=relative, abs_tol=absolute)
+
+
+def _sentences(statement: str) -> list[str]:
+    return [" ".join(part.split()) for part in re.split(r"(?<=[.!?])\s+|\n\s*\n", statement)]
+
+
+INTERACTIVE = re.compile(
+    r"\binteractive (?:problem|task)|\b(?:problem|task) is interactive|\binteractor\b|\bfflush\b|\bstdout\.flush"
+    r"|\bflush(?:ing)? (?:the |your )?(?:standard )?output|^interaction(?: protocol)?$"
+)
+LETTER_CASE = re.compile(r"\bany (?:letter )?(?:case|register)\b|\bany (?:number|amount) of (?:spaces|digits)")
+WRITE = r"\b(?:print|output|display|return)"
+SEVERAL = re.compile(
+    rf"{WRITE}(?: out)? (?:any|an arbitrary|either (?:one|of))\b(?!\s+(?:extra|leading|trailing|spaces))"
+    rf"|{WRITE}\w*\b.{{0,200}}\bin (?:any|(?:an )?arbitrary) order"
+    r"|\b(?:several|multiple|many|more than one)\b.{0,150}\b(?:(?:find|choose) any|any (?:one )?of them)\b"
+    r"|\bany\b.{0,60}\b(?:will be|is|are) (?:accepted|acceptable|considered correct)"
+    r"|\bfind (?:any|at least one) (?:of them|such|valid|suitable|possible)"
+    r"|\b(?:other|another) (?:valid|correct|acceptable) (?:answer|output|solution)"
+    r"|\b(?:answer|output)s?\b.{0,60}\balso (?:be )?(?:accepted|acceptable|valid|correct)"
+)
+
+
+def unjudgeable(problem: Problem) -> str | None:
+    """Why comparing outputs would fail right programs, as far as the statement shows."""
+    sentences = _sentences(problem.text.lower())
+    if any(map(INTERACTIVE.search, sentences)):
+        return "is interactive"
+    # Freedom in letter case or in rounding is no obstacle: the comparison allows for it.
+    if any(SEVERAL.search(text) and not (LETTER_CASE.search(text) or tolerance(text)) for text in sentences):
+        return "admits several right outputs"
+    return None
+
+
+FENCED = re.compile(
+    r"(```+|~~~+|'{3}|\"{3}).*?(?:\1|\Z)|<(code|pre)\b[^<>]*>.*?(?:</\2>|\Z)", re.DOTALL | re.IGNORECASE
+)
+LIST_MARK = re.compile(r"^(?:[\s>]|[-*+]\s|\d+[.):]\s)*")
+STATEMENT = re.compile(
+    r"(?:import|return|yield|raise|assert|del|global|nonlocal)\b|from \S+ import\b|def \w|class \w+\s*[(:]|@\w"
+    r"|(?:if|elif|else|for|while|with|try|except|finally)\b.*[:(\\]|(?:break|continue|pass)\s*(?:#|$)|[)\]}]"
+    r"|(?![A-Z][a-z]+[,:])[(\[*]*[^\W\d][\w.]*+(?:\[[^=]*\]|\s*[,:]\s*\*?[\w.]*|[)\]])*+"  # an assignment's target,
+    r"\s*(?:[-+*/%&|^]|//|\*\*|<<|>>)?=(?!=)"  # and its sign
+    r"|(?!O\()[^\W\d][\w.]*(?:\[.*\][\w.]*)?\("  # a call, but not a complexity
+    r"|print\s+\(|#(?!#* [A-Z])"  # a comment, but not a heading
+)
+# What a whole program cannot do without, wherever in a line it stands.
+INPUT_OUTPUT = re.compile(r"\b(?:input|print)\(|\bopen\(0|\bstd(?:in|out)\.\w|\bdef \w+\(")
+
+
+def explanation(summary: str, program: str | None) -> str:
+    """The summary without its code. A line that could be either prose or code is left out."""
+    own = {"".join(line.split()) for line in program_in(program or "").splitlines()} - {""}
+    # A short line, such as "else:" or "n = 0", gives nothing away inside a sentence.
+    telling = [line for line in own if len(line) >= 10]
+    kept: list[str] = []
+    in_code = False
+    for line in FENCED.sub("\n", summary).splitlines():
+        bare = LIST_MARK.sub("", line).strip()
+        if bare:
+            squeezed = "".join(bare.split())
+            continues = in_code and line.startswith((" ", "\t", "#"))
+            in_code = bool(continues or squeezed.strip("`") in own or STATEMENT.match(_unquoted(bare)))
+            if in_code:
+                continue
+            line = _without_quotes(line, telling)
+        kept.append(line)
+    return re.sub(r"\n\s*\n", "\n\n", "\n".join(kept)).strip()
+
+
+def _unquoted(line: str) -> str:
+    return line[1:-1] if re.fullmatch(r"`[^`]*`", line) else line
+
+
+def _without_quotes(line: str, program_lines: list[str]) -> str:
+    """Blank out inline code that belongs to a program. Unmarked code has no clear end, so its line is cut there."""
+
+    def is_code(text: str) -> bool:
+        squeezed = "".join(text.split())
+        return bool(INPUT_OUTPUT.search(text)) or any(part in squeezed for part in program_lines)
+
+    line = re.sub(r"`[^`]*`", lambda span: "[code]" if is_code(span[0]) else span[0], line)
+    kept = ""
+    for clause in re.split(r"(?<=[.:!?])(?=\s)", line):
+        if is_code(kept + clause):
+            break
+        kept += clause
+    return kept

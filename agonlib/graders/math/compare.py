@@ -1,0 +1,306 @@
+"""Compare two answers by their shape: lists, sets of numbers, tuples, matrices, relations. For workers only.
+
+Each rule takes two tidied texts, cuts both alike, and hands the parts back to `same`.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import sympy
+
+from agonlib.graders.math.algebra import Unreadable, equal, expression, proportional
+from agonlib.graders.math.plain import last_place, number, rational, same_unit, settle, slack, with_unit
+from agonlib.graders.math.text import END, LETTER, REMARK, enclosed, named, split, squeeze, without_lead
+
+LIST = r"[,;]? ?\b(?:and|or)\b|[,;]"
+RELATION = rf"[<>=]|\\(?:le|ge|ne){END}"
+ORDERED = re.compile(r"(?:creasing|scending|that|this) order|order from|from (?:least|smallest|greatest|largest) to")
+
+
+def same(gold: str, answer: str, question: str) -> bool:
+    verdict = settle(gold, answer, question)
+    if verdict is not None:
+        return verdict
+    gold, answer = REMARK.sub("", gold.removeprefix("only ")), REMARK.sub("", without_lead(answer))
+    try:
+        if is_region(gold) or is_region(answer):
+            try:
+                return same_region(gold, answer)
+            except Unreadable:
+                pass  # it may still be a relation between several variables
+        golds, answers = items(gold), items(answer)
+        if len(golds) > 1 or len(answers) > 1:
+            return same_list(golds, answers, question)
+        return same_item(golds[0], answers[0], question)
+    except Unreadable:
+        return False
+
+
+def in_order(golds: Sequence[str], answers: Sequence[str], question: str) -> bool:
+    return len(golds) == len(answers) and all(same(g, a, question) for g, a in zip(golds, answers, strict=True))
+
+
+def in_any_order(golds: Sequence[Any], answers: Sequence[Any], match: Callable[[Any, Any], bool]) -> bool:
+    if len(golds) != len(answers):
+        return False
+    left = list(answers)
+    for gold in golds:
+        partner = next((index for index, answer in enumerate(left) if match(gold, answer)), None)
+        if partner is None:
+            return False
+        del left[partner]
+    return True
+
+
+def items(text: str) -> list[str]:
+    """The members of a list or a finite set. One with a plus-or-minus sign is two."""
+    if number(named(text)[1]):  # its commas mark thousands
+        return [text]
+    inner = enclosed(named(text)[1])
+    found = []
+    for item in split(inner[1] if inner and inner[0] == "{}" else text, LIST)[::2]:
+        if not re.search(rf"\\(?:pm|mp){END}", item):
+            found.append(item)
+            continue
+        for plus, minus in ("+-", "-+"):
+            found.append(re.sub(r"(^|[=(,{] ?)\+ ?", r"\1", item.replace(r"\pm", plus).replace(r"\mp", minus)))
+    return found
+
+
+def assignments(parts: list[str]) -> dict[str, str]:
+    """{"x": "1", "y": "2"} for "x=1, y=2". Empty unless each part names a different unknown; x_1, x_2 are roots."""
+    pairs = dict(map(named, parts))
+    return pairs if "" not in pairs and len({name.partition("_")[0] for name in pairs}) == len(parts) else {}
+
+
+def same_list(golds: list[str], answers: list[str], question: str) -> bool:
+    ours, theirs = assignments(golds), assignments(answers)
+    if len(golds) == 1 or len(answers) == 1:  # "x=1, y=2" against "(1, 2)" or "(x, y) = (1, 2)"
+        pairs, (names, point) = (theirs, named(golds[0])) if len(golds) == 1 else (ours, named(answers[0]))
+        order = (
+            split(names[1:-1], ",")[::2]
+            if names
+            else sorted(pairs)
+            if max(map(len, pairs), default=0) == 1
+            else list(pairs)
+        )
+        if not pairs or set(order) != set(pairs):
+            return False
+        joined = "(" + ", ".join(pairs[name] for name in order) + ")"
+        return same(point, joined, question) if len(golds) == 1 else same(joined, point, question)
+    if bool(ours) != bool(theirs) or ORDERED.search(question):
+        return in_order(golds, answers, question)
+    return in_any_order(golds, answers, lambda gold, answer: same(gold, answer, question))
+
+
+def same_item(gold: str, answer: str, question: str) -> bool:
+    verdict = settle(gold, answer, question)
+    if verdict is not None:
+        return verdict
+    (our_name, our_value), (their_name, their_value) = named(gold), named(answer)
+    if our_name and their_name:
+        calls = [re.fullmatch(r"(\w)\(([a-z])\)", name) for name in (our_name, their_name)]
+        if calls[0] and calls[1] and calls[0][1] == calls[1][1] and calls[0][2] != calls[1][2]:  # f(t) and f(x)
+            renamed = expression(their_value).subs(sympy.Symbol(calls[1][2]), sympy.Symbol(calls[0][2]))
+            return sympy.Symbol(calls[0][2]) not in expression(their_value).free_symbols and equal(
+                expression(our_value), renamed
+            )
+        if our_name == their_name or (bool(calls[0]) != bool(calls[1]) and "y" in (our_name, their_name)):
+            return same(our_value, their_value, question)
+    elif our_name and not is_relation(answer) or their_name and not is_relation(gold):
+        return same(our_value, their_value, question)
+
+    ours, theirs = split(gold, RELATION), split(answer, RELATION)
+    if len(ours) > 1 and len(theirs) > 1:
+        return same_relation(ours, theirs)
+    if len(theirs) > 1 and set(theirs[1::2]) == {"="}:  # "3+4 = 7" is an answer only if it is true
+        *steps, last = (scalar(with_unit(exact_side(side))[0]) for side in theirs[::2])
+        return all(equal(last, step) for step in steps) and same(gold, theirs[-1], question)
+    if len(ours) > 1 and set(ours[1::2]) == {"="} and not expression(ours[0]).free_symbols:
+        return same(ours[-1], answer, question)
+    return len(ours) == len(theirs) == 1 and same_value(gold, answer, question)
+
+
+def is_relation(text: str) -> bool:
+    return len(split(text, RELATION)) > 1
+
+
+def same_relation(ours: list[str], theirs: list[str]) -> bool:
+    """Equations or inequalities, link by link, whichever way they are turned."""
+
+    def links(parts: list[str]) -> list[tuple[str, sympy.Expr]]:
+        found = []
+        for left, sign, right in zip(parts[:-1:2], parts[1::2], parts[2::2], strict=True):
+            difference = expression(left) - expression(right)
+            turned = {">": "<", r"\ge": r"\le"}.get(sign)
+            found.append((turned, -difference) if turned else (sign, difference))
+        return found
+
+    def solved(parts: list[str]) -> bool:
+        sides = [expression(side) for side in parts[::2]]
+        return any(side.is_Symbol for side in sides) and sum(bool(side.free_symbols) for side in sides) == 1
+
+    if solved(ours) and not solved(theirs):  # "2x = 8" for "x = 4" is the question again
+        return False
+    return in_any_order(
+        links(ours), links(theirs), lambda g, a: g[0] == a[0] and proportional(g[1], a[1], g[0] in ("<", r"\le"))
+    )
+
+
+def exact_side(text: str) -> str:
+    """The left of "exact ≈ decimal", provided that the decimal does approximate it."""
+    exact, *rest = split(text, r"\\approx")
+    if rest:
+        decimal = with_unit(rest[-1])[0]
+        if len(rest) > 2 or not within(expression(with_unit(exact)[0]), decimal, last_place(decimal, 1) or 0.5):
+            raise Unreadable(text)
+    return exact
+
+
+def within(value: sympy.Expr, decimal: str, tolerance: Any) -> bool:
+    target = rational(decimal)
+    if target is None or not tolerance or not value.is_number or not value.evalf().is_finite:
+        return False
+    return bool(abs((value - target).evalf(30)) <= tolerance)
+
+
+def grid(text: str) -> list[list[str]] | None:
+    match = re.fullmatch(r"[(\[]? ?\\begin\{([pb]?matrix|array)\}(?:\{[lcr]+\})?(.*)\\end\{\1\} ?[)\]]?", text)
+    return [split(row, "&")[::2] for row in split(match[2], r"\\newrow")[::2] if row] if match else None
+
+
+def sequence(text: str) -> tuple[str, list[str]] | None:
+    """The brackets and entries of a tuple, interval, vector or matrix (whose entries are its rows)."""
+    if rows := grid(text):
+        flat = len(rows) == 1 or all(len(row) == 1 for row in rows)
+        return "<>", [e for row in rows for e in row] if flat else [rf"\langle {', '.join(row)}\rangle" for row in rows]
+    inner = enclosed(text)
+    if inner and len(entries := split(inner[1], "[,;]")[::2]) > 1:
+        return inner[0], entries
+    return None
+
+
+def same_value(gold: str, answer: str, question: str) -> bool:
+    if r"\approx" in gold or r"\approx" in answer:
+        exact = exact_side(gold), exact_side(answer)
+        if exact == (gold, answer):
+            return False
+        decimals = split(gold, r"\\approx")[-1], split(answer, r"\\approx")[-1]
+        return same(*exact, question) or ((exact[0] == gold or exact[1] == answer) and same(*decimals, question))
+
+    ours, theirs = sequence(gold), sequence(answer)
+    if ours or theirs:
+        if not ours or not theirs:
+            return False
+        kinds = {ours[0], theirs[0]}
+        # Brackets matter for a pair, which may be an interval, but not for a vector.
+        vectors = kinds <= {"()", "[]", "<>"} and ("<>" in kinds or len(ours[1]) > 2)
+        return (len(kinds) == 1 or vectors) and in_order(ours[1], theirs[1], question)
+
+    (gold, our_unit), (answer, their_unit) = with_unit(gold), with_unit(answer)
+    if ":" in gold and ":" in answer:  # part by part, or the time 4:30 would be 2:15
+        parts = gold.split(":"), answer.split(":")
+        return same_unit(our_unit, their_unit, question) and in_order(
+            [p.strip() for p in parts[0]], [p.strip() for p in parts[1]], question
+        )
+    if gold.count(":") + answer.count(":") > 1 or (":" in gold and our_unit):
+        return False
+    left, right = scalar(gold), scalar(answer)
+    if our_unit.startswith("deg") and not their_unit.startswith("deg") and right.has(sympy.pi) > left.has(sympy.pi):
+        return equal(left * sympy.pi / 180, right)
+    if their_unit.startswith("deg") and not our_unit.startswith("deg") and left.has(sympy.pi):
+        return equal(left, right * sympy.pi / 180)
+    if not same_unit(our_unit, their_unit, question):
+        return False
+    return equal(left, right) or within(left, answer, slack(answer)) or within(right, gold, slack(gold))
+
+
+def scalar(text: str) -> sympy.Expr:
+    plain = number(text)
+    return sympy.Rational(plain.value) if plain else expression(text)
+
+
+def is_region(text: str) -> bool:
+    return bool(re.search(rf"[<>]|\\(?:le|ge|ne|cup|setminus|in|mathbb){END}|\\\{{ ?[a-z] ?[|:]|real numbers", text))
+
+
+def region(text: str, variables: set[str]) -> sympy.Set:
+    """A set of real numbers, from intervals, inequalities or a set-builder. Notes each variable that it meets."""
+    if squeeze(text).lower() in (r"\mathbb{r}", "allrealnumbers"):
+        return sympy.Interval(-sympy.oo, sympy.oo)
+    if len(parts := split(text, rf"\\cup{END}|,? ?\bor\b")) > 1:
+        return sympy.Union(*(region(part, variables) for part in parts[::2]))
+    if len(parts := split(text, LIST)) > 1:
+        pieces = [region(part, variables) for part in parts[::2]]
+        both = sympy.Intersection(*pieces)
+        return sympy.Union(*pieces) if both is sympy.EmptySet else both
+    if member := re.fullmatch(rf"({LETTER}) ?\\in{END} ?(.+)", text):
+        variables.add(member[1])
+        return region(member[2], variables)
+    if len(parts := split(text, r"\\setminus|-(?= ?\\\{)")) == 3:
+        return region(parts[0], variables) - region(parts[2], variables)
+    if len(parts := split(text, RELATION)) > 1:
+        return solutions(parts, variables)
+    kind, inner = enclosed(text) or ("", "")
+    if kind == "{}" and len(parts := split(inner, "[|:]")) == 3:
+        if not re.fullmatch(rf"{LETTER}(?: ?\\in ?\\mathbb\{{R\}})?", parts[0]):
+            raise Unreadable(text)
+        return region(parts[2], set())
+    ends = [endpoint(end) for end in split(inner, ",")[::2]] if kind else []
+    if kind == "{}":
+        return sympy.FiniteSet(*ends)
+    if len(ends) != 2 or kind == "<>" or not ends[0] < ends[1]:
+        raise Unreadable(text)
+    return sympy.Interval(*ends, left_open=kind[0] == "(", right_open=kind[1] == ")")
+
+
+def endpoint(text: str) -> sympy.Expr:
+    value = scalar(with_unit(text)[0])
+    if value.free_symbols or not value.is_extended_real:
+        raise Unreadable(text)
+    return value
+
+
+def solutions(parts: list[str], variables: set[str]) -> sympy.Set:
+    """The set that "1 < x \\le 3" describes. The variable must stand alone: an unsolved inequality is no answer."""
+    places = [i for i in range(0, len(parts), 2) if re.fullmatch(LETTER, parts[i]) and parts[i] != "e"]
+    if len(places) != 1 or places[0] > 2 or len(parts) - places[0] > 3:
+        raise Unreadable(" ".join(parts))
+    variables.add(parts[places[0]])
+    result = everything = sympy.Interval(-sympy.oo, sympy.oo)
+    for index in range(1, len(parts), 2):
+        sign, variable_first = parts[index], index > places[0]
+        bound = endpoint(parts[index + 1 if variable_first else index - 1])
+        if sign in ("=", r"\ne"):
+            result &= sympy.FiniteSet(bound) if sign == "=" else everything - sympy.FiniteSet(bound)
+        elif (sign in ("<", r"\le")) == variable_first:
+            result &= sympy.Interval(-sympy.oo, bound, right_open=sign in "<>")
+        else:
+            result &= sympy.Interval(bound, sympy.oo, left_open=sign in "<>")
+    return result
+
+
+def same_region(gold: str, answer: str) -> bool:
+    def spans(numbers: sympy.Set) -> list[tuple[Any, ...]]:
+        found = []
+        for piece in numbers.args if isinstance(numbers, sympy.Union) else [numbers]:
+            if not isinstance(piece, sympy.Interval | sympy.FiniteSet):
+                raise Unreadable(str(piece))
+            found += [piece.args] if piece.is_Interval else [(point, point, False, False) for point in piece]
+        return found
+
+    our_variables: set[str] = set()
+    their_variables: set[str] = set()
+    ours, theirs = region(gold, our_variables), region(answer, their_variables)
+    if len(our_variables | their_variables) > 1:
+        raise Unreadable(answer)
+    return in_any_order(
+        spans(ours), spans(theirs), lambda g, a: g[2:] == a[2:] and equal(g[0], a[0]) and equal(g[1], a[1])
+    )
+
+
+def self_test() -> None:
+    if not same(r"\sqrt{8}", r"2\sqrt{2}", "") or same(r"\sqrt{8}", "2", ""):
+        expression(r"\sqrt{8}")  # `same` hides the parser's own complaint
+        raise RuntimeError("math-verify's parser and sympy gave a wrong verdict on a known pair")

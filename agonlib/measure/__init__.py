@@ -1,0 +1,1 @@
+"""What needs a model: evaluation, cross-play and the probes."""

@@ -1,0 +1,1 @@
+"""Users' files and hub data sets, turned into problems."""

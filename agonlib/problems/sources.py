@@ -1,0 +1,223 @@
+"""From a name, a hub id, a folder or a file to problems for training, validation and test."""
+
+import logging
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from agonlib.errors import UserError
+from agonlib.problems.columns import RESPONSE, WANTED, Tally, Unusable, to_problem, to_response
+from agonlib.problems.tables import SUFFIXES, Row, one_line, read_rows
+from agonlib.task import Problem, Splits, fingerprint, split_by_hash
+
+HARD_TRAIN, HARD_TEST, HARD_VALIDATION = 3000, 300, 300
+EASY_RATING = 1200
+MAX_TESTS, MAX_TEST_SIZE = 20, 50_000  # for a data set's problem; the size is characters of input and output
+YES_OR_NO = re.compile(r"\W*(?:text\w*\W+|math\w+\W+)?(?:yes|no|true|false)\W*", re.IGNORECASE)
+ROLES = {"train": "train", "test": "test"} | dict.fromkeys(("validation", "valid", "val", "dev"), "validation")
+
+
+def _number(row: Row, name: str) -> float:
+    try:
+        return float(row.cells[name] or 0)
+    except (KeyError, TypeError, ValueError):
+        raise UserError(f"{row.where}: this selection needs a number in '{name}'; use the original data set") from None
+
+
+def _hard(row: Row) -> None:
+    if _number(row, "difficulty") != 8:
+        raise Unusable(row, "whose difficulty is not 8")
+    if YES_OR_NO.fullmatch(str(row.cells.get("final_answer"))):
+        raise Unusable(row, "with a yes/no or true/false answer")
+
+
+def _easy(row: Row) -> None:
+    if not 0 < _number(row, "cf_rating") <= EASY_RATING:
+        raise Unusable(row, f"unrated or rated above {EASY_RATING}")
+
+
+@dataclass(frozen=True)
+class DataSet:
+    hub_id: str
+    subset: str | None = None
+    select: Callable[[Row], None] | None = None  # raises Unusable for a row that does not belong
+
+
+DATA_SETS = {
+    "gsm8k": DataSet("openai/gsm8k"),
+    "math500": DataSet("HuggingFaceH4/MATH-500"),
+    "deepmath": DataSet("zwhe99/DeepMath-103K"),
+    "deepmath-hard": DataSet("zwhe99/DeepMath-103K", select=_hard),
+    "codecontests": DataSet("deepmind/code_contests", select=_easy),
+}
+NAMES = tuple(DATA_SETS)
+
+
+def load(source: str) -> Splits:
+    tally = Tally()
+    path = Path(source).expanduser()
+    if source.lower() not in NAMES and (path.is_file() or (_names_a_file(source) and not path.is_dir())):
+        splits = _fill(split_by_hash(_problems([source], tally)))
+    else:
+        hub_id, colon, subset = (source, "", "") if path.is_dir() else source.partition(":")
+        data = DATA_SETS.get(source.lower()) or DataSet(hub_id, subset if colon else None)
+        splits = _load_data_set(data, tally)
+    splits.notes += tally.notes()
+    if not (splits.train or splits.validation or splits.test):
+        raise UserError(f"{source}: no usable problems; " + ("; ".join(splits.notes) or "add a row"))
+    return splits
+
+
+def read_problems(path: str) -> list[Problem]:
+    """Every problem of a file, in order. A row that cannot be used is an error here."""
+    tally = Tally()
+    problems = [to_problem(row, tally) for row in read_rows(path, WANTED)]
+    _report(path, len(problems), tally)
+    return problems
+
+
+def read_responses(path: str) -> list[tuple[Problem, str]]:
+    """One pair for every row of a file, in order."""
+    tally = Tally()
+    pairs = [to_response(row, tally) for row in read_rows(path, WANTED | set(RESPONSE))]
+    _report(path, len(pairs), tally)
+    return pairs
+
+
+def _report(path: str, rows: int, tally: Tally) -> None:
+    if not rows:
+        raise UserError(f"{path}: the file has no rows; add some")
+    for note in tally.notes():
+        logging.getLogger(__name__).warning(note)
+
+
+def _names_a_file(source: str) -> bool:
+    return source.lower().endswith((*SUFFIXES, ".gz", ".xlsx", ".xls", ".ods", ".zip"))
+
+
+def _problems(files: Iterable[str], tally: Tally, data: DataSet | None = None) -> list[Problem]:
+    problems = []
+    select = data.select if data else None
+    for file in files:
+        for row in read_rows(file, WANTED | {"difficulty", "cf_rating"} if select else WANTED):
+            try:
+                if select:
+                    select(row)
+                problem = to_problem(row, tally)
+                problems.append(_with_few_tests(problem, row, tally) if data and problem.tests else problem)
+            except Unusable as error:
+                tally.add(f"Left out, rows {error.reason}", row.where)
+    return problems
+
+
+def _with_few_tests(problem: Problem, row: Row, tally: Tally) -> Problem:
+    """A contest problem can have hundreds of tests, and every rollout would run them all."""
+    tests = tuple(test for test in problem.tests if len(test[0]) + len(test[1]) <= MAX_TEST_SIZE)[:MAX_TESTS]
+    if not tests:
+        raise Unusable(row, f"whose tests are all over {MAX_TEST_SIZE:,} characters")
+    if dropped := len(problem.tests) - len(tests):
+        tally.add(
+            f"Left out, tests over {MAX_TEST_SIZE:,} characters or past {MAX_TESTS} a problem", row.where, dropped
+        )
+    return replace(problem, tests=tests)
+
+
+def _fill(splits: Splits) -> Splits:
+    """A tiny file's hashes can miss a split. It then takes one problem, with its duplicates, from another."""
+    parts = [splits.train, splits.test, splits.validation]
+    for i, part in enumerate(parts):
+        if part:
+            continue
+        hashes = [{fingerprint(problem.text) for problem in other} for other in parts]
+        donor = max(range(3), key=lambda j: (len(hashes[j]), j))
+        if len(hashes[donor]) > 1 or (hashes[donor] and donor > i):
+            moved = min(hashes[donor])
+            part += [problem for problem in parts[donor] if fingerprint(problem.text) == moved]
+            parts[donor][:] = [problem for problem in parts[donor] if fingerprint(problem.text) != moved]
+    return splits
+
+
+def _load_data_set(data: DataSet, tally: Tally) -> Splits:
+    files = _files_by_split(data)
+    own: dict[str, list[Problem]] = {"train": [], "validation": [], "test": []}
+    notes, present = [], set()
+    for name, paths in files.items():
+        if role := ROLES.get(name.lower(), "train" if len(files) == 1 else None):
+            own[role] += _problems(paths, tally, data)
+            present.add(role)
+        else:
+            notes.append(f"Left out, the whole split '{name}': only train, validation and test are used")
+    if data.select is _hard:
+        return _paper_split(own["train"], notes)
+    for role, others in (("validation", ["test"]), ("train", ["test", "validation"])):
+        held_out = {fingerprint(problem.text) for other in others for problem in own[other]}
+        kept = [problem for problem in own[role] if not held_out or fingerprint(problem.text) not in held_out]
+        if len(kept) < len(own[role]):
+            notes.append(f"Left out, {role} rows that duplicate a held-out problem: {len(own[role]) - len(kept):,}")
+        own[role] = kept
+    if present == {"train"}:
+        return replace(_fill(split_by_hash(own["train"])), notes=notes)
+    for role in ("test", "validation"):
+        if role not in present:
+            carved = getattr(split_by_hash(own["train"]), role)
+            if len(carved) < len(own["train"]):
+                taken = set(carved)
+                own[role], own["train"] = carved, [problem for problem in own["train"] if problem not in taken]
+    return Splits(own["train"], own["validation"], own["test"], notes)
+
+
+def _paper_split(problems: list[Problem], notes: list[str]) -> Splits:
+    """The paper's sizes. Each split is drawn from the same split of all DeepMath, so neither leaks into the other."""
+    distinct = {fingerprint(problem.text): problem for problem in reversed(problems)}
+    pools = split_by_hash(distinct[key] for key in sorted(distinct))
+    splits = Splits(pools.train[:HARD_TRAIN], pools.validation[:HARD_VALIDATION], pools.test[:HARD_TEST], notes)
+    if repeats := len(problems) - len(distinct):
+        notes.append(f"Left out, rows that repeat a problem: {repeats:,}")
+    if spare := len(distinct) - len(splits.train) - len(splits.validation) - len(splits.test):
+        notes.append(f"Left out, rows beyond the paper's {HARD_TRAIN:,} to train and {HARD_TEST} held out: {spare:,}")
+    return splits
+
+
+def _files_by_split(data: DataSet) -> dict[str, list[str]]:
+    """`datasets` knows the hub's layouts. We read the files ourselves, because it would turn 007 into 7."""
+    folder = Path(data.hub_id).expanduser()
+    location = str(folder.resolve()) if data.hub_id and folder.is_dir() else _download(data.hub_id)
+    import datasets
+
+    try:
+        subsets = datasets.get_dataset_config_names(location)
+        subset = data.subset or next((name for name in ("default", "main") if name in subsets), None)
+        if subset not in subsets and (subset or len(subsets) > 1):
+            raise UserError(
+                f"{data.hub_id}: choose one of {', '.join(subsets)[:200]}, as in {data.hub_id}:{subsets[0]}"
+            )
+        files = datasets.load_dataset_builder(location, subset).config.data_files
+        return {str(split): [str(path) for path in paths] for split, paths in files.items()}
+    except UserError:
+        raise
+    except Exception as error:  # a bad card or layout raises errors of many kinds
+        cure = "it needs files such as train.jsonl and test.jsonl; or name one file"
+        raise UserError(f"{data.hub_id}: not laid out as a data set ({one_line(error)}); {cure}") from None
+
+
+def _download(hub_id: str) -> str:
+    """The folder of the hub's cached copy, which also serves when the hub cannot be reached."""
+    mistyped_path = Path(hub_id).parent.is_dir() and all(hub_id != data.hub_id for data in DATA_SETS.values())
+    if mistyped_path or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", hub_id):
+        names = ", ".join(NAMES)
+        raise UserError(f"{hub_id}: no such file or folder; check the path, or give a hub id (owner/name) or {names}")
+    import huggingface_hub as hub
+
+    patterns = ["README.md", "*.gz", *(f"*{suffix}" for suffix in SUFFIXES)]
+    download = partial(hub.snapshot_download, hub_id, repo_type="dataset", allow_patterns=patterns)
+    try:
+        hub.dataset_info(hub_id, timeout=10)  # the download itself would wait for minutes on a dead network
+        return str(download())
+    except Exception as error:  # the HTTP client's errors share no base with the hub's
+        with suppress(OSError):
+            return str(download(local_files_only=True))
+        cure = "check the id, the network and `hf auth login`, or download it and give its folder"
+        raise UserError(f"{hub_id}: cannot get it from the hub ({type(error).__name__}); {cure}") from None

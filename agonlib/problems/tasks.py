@@ -1,0 +1,134 @@
+"""Turn `--data` into a task, and check its problems before any training."""
+
+import sys
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from agonlib.arenas import arithmetic, countdown
+from agonlib.errors import UserError
+from agonlib.graders import code as code_grader
+from agonlib.graders.math import grader as math_grader
+from agonlib.problems import sources
+from agonlib.settings import Settings
+from agonlib.task import Example, Problem, Splits, Task
+
+GENERATED = {"countdown": countdown.splits, "arithmetic": arithmetic.splits}
+PARTS = ("train", "validation", "test")
+MATH_EXAMPLE = Example(
+    "A shelf holds 3 boxes of 8 pens. 5 pens are sold. How many are left?",
+    "There are 3 * 8 = 24 pens. 24 - 5 = 18 are left.",
+    "There are 3 * 8 = 24 pens. 24 - 5 = 19 are left.",
+    "19",
+)
+COUNTDOWN_EXAMPLE = Example(
+    "use 2 4 16 to make 36", "2 + 16 = 18 , 18 + 4 = 22", "2 * 16 = 32 , 32 + 4 = 36", "(2 * 16) + 4"
+)
+CODE_EXAMPLE = Example(
+    "Read two integers from one line and print their sum.",
+    "Split the line and add the two numbers.",
+    "Split the line, turn both parts into integers and add them.",
+    "\na, b = map(int, input().split())\nprint(a + b)\n",
+)
+
+
+def make_task(kind: str, splits: Splits, unsafe_code: bool = False) -> Task:
+    if kind == "countdown":
+        instruction = "Reach the target with + - * and each of the three numbers exactly once."
+        examples = (COUNTDOWN_EXAMPLE,)
+        return Task(
+            splits, countdown.grade, kind, instruction, "the expression", examples, canonical=countdown.evaluate
+        )
+    if kind == "code":
+        instruction = "Solve the problem in Python 3, with the standard library, standard input and standard output."
+        grade, examples = code_grader.grader(unsafe_code), (CODE_EXAMPLE,)
+        return Task(splits, grade, kind, instruction, "the program", examples, code_grader.explanation, canonical=None)
+    return Task(
+        splits, math_grader.grade, kind, examples=arithmetic.EXAMPLES if kind == "arithmetic" else (MATH_EXAMPLE,)
+    )
+
+
+def task_for(splits: Splits, unsafe_code: bool = False) -> Task:
+    """A programming task where the problems have tests, else a math task."""
+    has_tests = any(problem.tests for part in PARTS for problem in getattr(splits, part))
+    return make_task("code" if has_tests else "math", splits, unsafe_code)
+
+
+def load_task(data: str, unsafe_code: bool = False) -> Task:
+    return make_task(data, GENERATED[data]()) if data in GENERATED else task_for(sources.load(data), unsafe_code)
+
+
+def is_path(data: str) -> bool:
+    return data not in (*GENERATED, *sources.NAMES) and Path(data).exists()
+
+
+def with_full_paths(settings: Settings) -> Settings:
+    """So that a run finds its files from any working folder."""
+    names = {name: getattr(settings, name) for name in ("model", "model_b", "data")}
+    full = {name: str(Path(x).resolve()) for name, x in names.items() if x and x != "pocket" and is_path(x)}
+    return replace(settings, **full)  # type: ignore[arg-type]
+
+
+def transfer_task(settings: Settings, trained_on: str) -> Task:
+    """A data set's test split, or all of a file, unless that very file was trained on."""
+    path = Path(settings.data)
+    if is_path(settings.data) and path.is_file() and path.resolve() != Path(trained_on):
+        splits = sources.load(settings.data)
+        everything = splits.train + splits.validation + splits.test
+        return task_for(Splits([], [], everything, splits.notes), settings.unsafe_code)
+    return load_task(settings.data, settings.unsafe_code)
+
+
+def question(text: str, kind: str) -> tuple[Task, Problem, bool]:
+    """The task and the problem for `--ask`, and whether it can be graded: only Countdown needs no gold answer."""
+    if not text.strip():
+        raise UserError("--ask needs a problem.")
+    if kind == "own":
+        raise UserError("This run's task was made in Python, so ask there: eval.load_game(folder, task).")
+    task = make_task(kind, Splits([], [], []), unsafe_code=True)  # no program is run: its grader is replaced below
+    if kind == "countdown":
+        return task, countdown.ask(text), True
+    return replace(task, grade=lambda problem, answer: False), Problem(text), False
+
+
+def prepare(task: Task, settings: Settings, training: bool = False) -> Task:
+    """Leave out the problems that cannot be asked or cannot be judged, and say so."""
+    from agonlib.engine import distributed, models  # they bring torch, which grading saved responses can do without
+
+    everything = [problem for part in PARTS for problem in getattr(task.splits, part)]
+    reasons: dict[Problem, str] = {}
+    if task.kind == "math":
+        for i in math_grader.unreadable([problem.answer for problem in everything]):
+            reasons[everything[i]] = "its gold answer cannot be parsed"
+    for problem in everything:
+        if problem.tests and (reason := code_grader.unjudgeable(problem)):
+            reasons[problem] = f"it {reason}"
+    for name in filter(None, (settings.model, settings.model_b)):
+        chat = models.load_chat(name, settings.thinking)
+        room = settings.max_prompt_tokens - len(chat.prompt(task, Problem(""), None, settings).ids)
+        doubtful = [problem for problem in everything if len(problem.text.encode(errors="replace")) > room]
+        for problem in doubtful:  # a token is a byte at least, so the others fit
+            if len(chat.tokenizer.encode(problem.text, add_special_tokens=False, verbose=False)) > room:
+                reasons[problem] = f"its prompt is over --max-prompt-tokens {settings.max_prompt_tokens}"
+
+    notes = list(task.splits.notes)
+    for reason, count in Counter(reasons[problem] for problem in everything if problem in reasons).items():
+        first = next(problem for problem, why in reasons.items() if why == reason)
+        gold = f" (gold {first.answer[:40]!r})" if first.answer else ""
+        notes.append(f"Left out {count} of {len(everything)} problems, such as {first.text[:50]!r}{gold}: {reason}.")
+    train, validation, test = ([p for p in getattr(task.splits, part) if p not in reasons] for part in PARTS)
+    if settings.model == "pocket" and task.kind not in ("countdown", "own"):
+        notes.append("The pocket model knows only Countdown and will solve none of these: try --preset smol.")
+    if training and train and not validation:
+        notes.append("There is no validation problem to choose the cascade's direction, so A drafts.")
+    for note in notes * (distributed.RANK == 0):
+        print(f"note: {note}", file=sys.stderr)
+    if training and not train:
+        raise UserError(
+            f"{settings.data} has no problem to train on: train on other data, and score on it with eval.py."
+        )
+    if not test:
+        raise UserError(f"{settings.data} has no problem left to test on: add problems, or mend those left out.")
+    if training and settings.problems < distributed.WORLD:
+        raise UserError(f"{distributed.WORLD} processes need a problem each: raise --problems.")
+    return replace(task, splits=Splits(train, validation, test, notes))

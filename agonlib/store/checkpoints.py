@@ -1,0 +1,97 @@
+"""Save and restore the players. One file, replaced atomically, holds all that resuming needs."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from peft import get_peft_model_state_dict
+from safetensors import SafetensorError
+from safetensors import torch as safetensors
+from torch import Tensor
+
+from agonlib.engine.models import locate
+from agonlib.engine.player import Player
+from agonlib.errors import UserError
+from agonlib.store.runs import Run, write_atomically
+
+CHECKPOINT = "checkpoint.safetensors"
+SNAPSHOTS = 4  # after the one before training
+
+
+def write(path: Path, tensors: dict[str, Tensor]) -> None:
+    write_atomically(
+        path, safetensors.save({k: t.detach().cpu().contiguous() for k, t in tensors.items()}, {"format": "pt"})
+    )
+
+
+def read(path: Path) -> dict[str, Tensor]:
+    try:
+        return safetensors.load(path.read_bytes())  # not mapped: Windows could not replace it
+    except (OSError, SafetensorError) as error:
+        raise UserError(f"Cannot read {path} ({error}): restore it, or train again.") from error
+
+
+def weights(players: Sequence[Player]) -> dict[str, Tensor]:
+    return {f"{player.name}/{name}": p for player in players for name, p in player.named_parameters.items()}
+
+
+def set_weights(players: Sequence[Player], tensors: dict[str, Tensor]) -> None:
+    for name, parameter in weights(players).items():
+        if name not in tensors or tensors[name].shape != parameter.shape:
+            raise UserError(f"The saved adapters do not fit the model at {name}: restore the model that was trained.")
+        parameter.data.copy_(tensors[name])
+
+
+def snapshot_steps(steps: int) -> set[int]:
+    return {steps * i // SNAPSHOTS for i in range(SNAPSHOTS + 1)}
+
+
+def due(step: int, steps: int, every: int) -> bool:
+    return step % every == 0 or step in snapshot_steps(steps)
+
+
+def save(run: Run, players: Sequence[Player], step: int, steps: int) -> None:
+    """`step` of `steps` are done. No random state is kept: it derives from the seed and the step."""
+    if step in snapshot_steps(steps):  # the players over time, for cross-play
+        write(run.path / "snapshots" / f"{step:06d}.safetensors", weights(players))
+    tensors = {"step": torch.tensor(step), **weights(players)}
+    for player in players:
+        for name, parameter in player.named_parameters.items():
+            for kind, value in player.optimizer.state.get(parameter, {}).items():
+                tensors[f"{kind}/{player.name}/{name}"] = value
+    write(run.path / CHECKPOINT, tensors)
+    export_adapters(run, players)
+
+
+def load_checkpoint(run: Run, players: Sequence[Player]) -> int:
+    """Returns the number of steps done: 0, with the players untouched, where nothing was saved."""
+    if not run.has(CHECKPOINT):
+        return 0
+    tensors = read(run.path / CHECKPOINT)
+    set_weights(players, tensors)
+    for player in players:
+        state = {
+            i: {kind: tensors[f"{kind}/{player.name}/{name}"].clone() for kind in ("step", "exp_avg", "exp_avg_sq")}
+            for i, name in enumerate(player.named_parameters)
+            if f"step/{player.name}/{name}" in tensors
+        }
+        player.optimizer.load_state_dict({**player.optimizer.state_dict(), "state": state})
+    return int(tensors["step"])
+
+
+def export_adapters(run: Run, players: Sequence[Player]) -> None:
+    """Ordinary PEFT folders."""
+    for player in players:
+        folder, peft = run.path / "adapters" / player.name, player.base.peft
+        config = peft.peft_config[player.adapter].to_dict() | {
+            "base_model_name_or_path": locate(player.base.name),
+            "inference_mode": True,
+        }
+        write_atomically(folder / "adapter_config.json", json.dumps(config, indent=1, default=sorted).encode())
+        tensors = get_peft_model_state_dict(peft, adapter_name=player.adapter, save_embedding_layers=False)
+        write(folder / "adapter_model.safetensors", tensors)
+
+
+def snapshots(run: Run) -> dict[int, Path]:
+    return {int(path.stem): path for path in sorted(run.path.glob("snapshots/[0-9]*.safetensors"))}

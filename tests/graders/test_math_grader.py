@@ -1,0 +1,258 @@
+import json
+import random
+from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agonlib.boxes import final_box, without_boxes
+from agonlib.graders.math import grader as math_grader
+from agonlib.graders.math.grader import grade, unreadable
+from agonlib.graders.workers import Pool
+from agonlib.responses import parse
+from agonlib.task import Problem
+
+DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public data folder ../shared/data is absent")
+quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
+
+# gold: (right answers, wrong answers), each joined by " ¦ "
+PLAIN = {
+    "7": (
+        r"7.0 ¦ 07 ¦ +7 ¦ $7$ ¦ \(7\) ¦ **7** ¦ \boxed{7} ¦ \text{7} ¦ \$7.00 ¦ x = 7 ¦ 7. ¦ seven ¦ 7 apples ¦ 7cm"
+        r" ¦ 7 m ¦ 7\,\mathrm{m}^2 ¦ 7^\circ ¦ 7th ¦ \frac{14}{2} ¦ The answer is 7. ¦ Answer: 7 ¦ ７"
+        r" ¦ She earns $7 a day. ¦ The cost of 3 pens is \boxed{7} dollars ¦ 7 more pens ¦ 7 km/h",
+        r"-7 ¦ 7.001 ¦ 6.9999999999999 ¦ 3+4 ¦ 7 \cdot 1 ¦ \sqrt{49} ¦ 3 4 ¦ 7x ¦ 7i ¦ 7 pi ¦ 7\pi ¦ 7% ¦ 7 million"
+        r" ¦ 7 \text{ or more} ¦ at least 7 ¦ more than 7 ¦ not 7 ¦ It isn't 7 ¦ 5 or 7 ¦ 7 or 5 ¦ 5, 7 ¦ 7, 5"
+        r" ¦ 7 (or 5) ¦ 7 (maybe) ¦ 5 or \boxed{7} ¦ \boxed{5}, \boxed{7} ¦ x > 7 ¦ \pm 7 ¦ 7 squared ¦ negative 7"
+        r" ¦ 7 and a half ¦ 7 tenths ¦ the square root of 7 ¦ 7_8 ¦ 7/0 ¦ \boxed{} ¦ \boxed{7 ¦ 5-7 ¦ 7+ ¦ 7k"
+        r" ¦ It is 5. It is 7 ¦ 5 is the answer, or it is 7 ¦ 7 apples and 5 pears ¦ half of 7 ¦ 7 times pi",
+    ),
+    "1000": (r"1,000 ¦ 1\,000 ¦ 1 000 ¦ 1{,}000 ¦ 1,\!000 ¦ 1e3 ¦ 1 \times 10^3 ¦ 1 thousand", "1,00 ¦ 10 00 ¦ 1.000"),
+    "23.0": ("23", "2 3 ¦ 2,3"),
+    "5000000": (r"5 \text{ million} ¦ $5 million ¦ 5,000,000", "5 ¦ 5 billion"),
+    "0.0000001": ("1e-7 ¦ 1/10000000", "0.0000002 ¦ 0"),
+    r"\frac{1}{3}": (r"1/3 ¦ \tfrac13 ¦ ⅓ ¦ 0.\overline{3} ¦ 0.333333333333 ¦ 2/6", "0.33 ¦ 0.333333 ¦ 0.333333333334"),
+    r"-2\frac{3}{4}": (r"-2.75 ¦ −11/4 ¦ \frac{-11}{4} ¦ -2 3/4 ¦ -2¾ ¦ -11/4 or -2.75", "-1.25 ¦ -1.5 ¦ 2.75"),
+    r"40\%": ("40 ¦ 40% ¦ 40 percent ¦ 0.4", "0.4% ¦ 4"),
+    r"9\text{ cm}^2": ("9 ¦ 9 square centimeters ¦ 9 cm²", r"9 cm ¦ 9\text{ m}^2 ¦ 9 cm^3"),
+    r"\$12": ("12 ¦ 12 dollars ¦ $12.00", r"12 cents ¦ 12^\circ ¦ 12mg ¦ 12 axy"),
+    r"\varnothing": (r"∅ ¦ \{\} ¦ \text{no solution}", r"0 ¦ \{0\} ¦ no"),
+    "Yes": (r"yes ¦ \text{Yes.} ¦ True ¦ Yes, it converges ¦ The answer is yes", "No ¦ Yes or no ¦ Yes, no ¦ sey ¦ 1"),
+    "False": ("false ¦ No, it is not", "True ¦ not false ¦ True/False ¦ False, unless x is 0"),
+    r"\text{(D)}": (r"D ¦ (d) ¦ \textbf{(D)}\ 12 ¦ Option D", "C ¦ (D) or (A) ¦ D, A ¦ (D) (A)"),
+    r"\text{north}": ("North ¦ The direction is north.", "thorn ¦ not north ¦ north or south ¦ north-east"),
+}
+ALGEBRA = {
+    "8": ("3+5 = 8 ¦ x = 16/2 = 8 ¦ 2^3 ¦ 5 + 3 = 8 pens", "1=8 ¦ 5=6=8 ¦ 3+5=9 ¦ 2x = 8 ¦ x=5, x=8 ¦ x = 5 = 8"),
+    "2^{-99}": (r"\frac{1}{2^{99}} ¦ 0.5^{99}", "2^{-98} ¦ 0"),
+    r"10^{60}\pi": (r"\pi \cdot 100^{30}", r"10^{60}\pi + 1"),
+    r"2\sqrt{7}": (
+        r"\sqrt{28} ¦ 2√7 ¦ 2*sqrt(7) ¦ \frac{14}{\sqrt7} ¦ 2\sqrt7 \approx 5.29 ¦ 5.291502622 ¦ 2\sqrt{7} cm",
+        r"2 ¦ 5.29 ¦ 5.2915 ¦ 2\sqrt{7} \approx 9 ¦ \pm 2\sqrt{7} ¦ 2\sqrt{7} \text{ or more} ¦ 2\sqrt{7} million",
+    ),
+    r"6\pi": (r"2(3)\pi ¦ 6π ¦ 6 pi ¦ \pi(4+2) ¦ 2\binom{3}{1}\pi", r"6 ¦ 2(4)\pi ¦ 2 4\pi"),
+    r"\frac{\pi}{5}": (r"36^\circ ¦ 0.2\pi", r"36 ¦ 35^\circ"),
+    r"\ln 9": (r"2\ln 3 ¦ \log 9 ¦ ln(9) ¦ \log_e(9)", r"\log_{10} 9 ¦ \log_2(9)"),
+    r"\log_2 9": (r"\log_2(9) ¦ \frac{\ln 9}{\ln 2}", r"\ln 9"),
+    "3 - 4i": ("-4i + 3 ¦ (2-i)^2", "3 + 4i ¦ 3 - 4I"),
+    "x^2 + 3x": ("x(x+3) ¦ y = 3x + x^2 ¦ x**2 + 3*x", "x^2 + 3 ¦ t^2 + 3t ¦ x^2 + 3x + 10^{-30} ¦ x^2 + 3x = 0"),
+    "ad - Ic": ("da - cI", "ad - ic ¦ Ic - ad"),
+    "M^T": ("M^{T}", "M"),
+    r"\gamma": (r"1\gamma", r"\Gamma"),
+    r"-\sqrt[3]{5}": (r"\sqrt[3]{-5} ¦ -5^{1/3}", r"\sqrt[3]{5}"),
+    "R^2 r": ("r R^2", "r^2 R"),
+    "|x - 20|": ("|20 - x|", "x - 20 ¦ 20 - x"),
+    "|t|": (r"\sqrt{t^2}", "t"),
+    r"\lfloor n/2 \rfloor": (r"\lceil (n-1)/2 \rceil", r"n/2 ¦ \lceil n/2 \rceil"),
+    r"\sin 2x": (r"2\sin x\cos x ¦ \sin(2x)", r"2\sin x ¦ \sin^2(x)"),
+    r"\infty": (r"+\infty ¦ ∞ ¦ infinity", r"-\infty ¦ 1/0"),
+    "x = 4": ("4 ¦ x=4.0", "y = 4 ¦ x = 2+2 ¦ 2x = 8 ¦ x < 4"),
+    "y = 3x - 1": ("3x - 1 ¦ 3x - y = 1 ¦ f(x) = -1 + 3x", "y = 3x + 1 ¦ 0 = 0 ¦ y > 3x - 1 ¦ x = 3y - 1"),
+    "2x + y = 6": ("y = 6 - 2x ¦ 4x + 2y - 12 = 0", "6 ¦ x + y = 6"),
+    "g(t) = t^3": ("g(u) = u^3 ¦ g(t) = t^3 for all real t", "g(u) = t^3 ¦ g(t) = t^3 for t > 9"),
+    r"a \le b": (r"b \geq a", r"a < b ¦ a \ge b"),
+    "2, -5, 9": (
+        r"9, 2, -5 ¦ \{-5, 2, 9\} ¦ x = 2, x = 9 or x = -5 ¦ 2, 9, and -5",
+        "2, 9 ¦ 2 ¦ 2, -5, 9, 1 ¦ 2, 2, 9",
+    ),
+    r"4 \pm \sqrt{3}": (r"4 - \sqrt3, 4 + \sqrt3", r"4 + \sqrt3"),
+    "x = 1, y = 6": ("y = 6, x = 1 ¦ (1, 6) ¦ (y, x) = (6, 1) ¦ 1, 6", "x = 6, y = 1 ¦ (6, 1) ¦ 6, 1 ¦ x = 1"),
+    "(3, 800)": (
+        r"\left(3,800\right) ¦ x=3, y=800 ¦ 3 < x < 800",
+        r"(800, 3) ¦ [3, 800] ¦ (3, 800] ¦ 3800 ¦ \{3, 800\}",
+    ),
+    r"(-\infty, 1) \cup [4, 6]": (
+        r"[4,6] ∪ (-∞,1) ¦ x < 1 \text{ or } 4 \le x \le 6 ¦ (-\infty,1) U [4,6]",
+        r"(-\infty, 1] \cup [4, 6] ¦ [4, 6] ¦ x < 1 ¦ x < 1 or 4 \le y \le 6",
+    ),
+    r"x \ne 2": (r"\mathbb{R} \setminus \{2\} ¦ (-\infty,2) \cup (2,\infty)", r"2 ¦ x = 2 ¦ \mathbb{R}"),
+    "x > 4": (r"4 < x ¦ (4, \infty) ¦ \{t \mid t > 4\}", r"x \ge 4 ¦ 4 ¦ x < 4 ¦ y > 4 ¦ 2x > 8"),
+    r"\begin{pmatrix} 1 & 2 \\ 3 & 4 \end{pmatrix}": (
+        r"\begin{bmatrix}1&2\\3&4.0\end{bmatrix} ¦ [[1, 2], [3, 4]]",
+        r"\begin{pmatrix} 1 & 3 \\ 2 & 4 \end{pmatrix} ¦ (1, 2, 3, 4) ¦ \begin{vmatrix}1&2\\3&4\end{vmatrix}",
+    ),
+    "3:7": (r"3 : 7 ¦ \frac{3}{7}", "7:3"),
+    r"6:40 \text{ a.m.}": ("6:40 AM ¦ 6:40", "6:40 pm ¦ 3:20 am ¦ 0.15"),
+    "61_7": ("61 ¦ 61_{7}", "61_8"),
+    r"\mathbb{Z}_6": (r"\mathbb{Z}_{6}", r"\mathbb{Z}_3 ¦ \mathbb{Q}_6 ¦ 6"),
+}
+NOISE = r"1 2 x , = < ( ) [ { } \frac \sqrt \pm \cup \approx : or _ % / - é ²"
+
+
+def mistakes(gold, right, wrong):
+    cases = [(answer, True) for answer in [gold, *right.split(" ¦ ")]] + [(a, False) for a in wrong.split(" ¦ ")]
+    return [(answer, verdict) for answer, want in cases if (verdict := grade(Problem("", gold), answer)) is not want]
+
+
+@pytest.mark.parametrize("gold", PLAIN)
+def test_numbers_and_words_need_no_worker(gold, monkeypatch):
+    monkeypatch.setattr(math_grader, "POOL", None)
+    assert mistakes(gold, *PLAIN[gold]) == []
+
+
+@pytest.mark.parametrize("gold", ALGEBRA)
+def test_algebra(gold):
+    assert mistakes(gold, *ALGEBRA[gold]) == []
+
+
+@pytest.mark.parametrize(
+    ("question", "gold", "right", "wrong"),
+    [
+        ("What percentage is left?", "10", "10%", "0.1"),
+        ("What percentage is left?", "0.1", "0.1%", "10%"),
+        ("What is the probability?", "0.1", "10%", "0.1%"),
+        ("How many people, in millions?", "5", "5 million", "5 billion"),
+        ("List them in increasing order.", "1, 4", "1 and 4", "4, 1"),
+        ("Compute $3^4$.", "81", "81", "3^4"),
+        ("Factor $x^2 - 9$.", "(x-3)(x+3)", "(x+3)(x-3)", "x^2-9"),
+        (r"Simplify $\dfrac{6}{8}$.", "3/4", "0.75", r"\frac68"),
+    ],
+)
+def test_the_question_decides(question, gold, right, wrong):
+    assert (grade(Problem(question, gold), right), grade(Problem(question, gold), wrong)) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("text", "scores"),
+    [
+        (r"So \boxed{7}. Again, \boxed{7}.", True),
+        (r"\boxed{7} \boxed{7}", True),
+        (r"\boxed{5}. Wait, that is off by two: \boxed{7}", True),
+        (r"\boxed{5}, or rather \boxed{7}", True),
+        (r"One part is \boxed{5}. Adding the other gives \boxed{7}.", True),
+        (r"\boxed{7}, then \boxed{5}", False),
+        (r"\boxed{5} or \boxed{7}", False),
+        (r"$\boxed{5}$, $\boxed{6}$, $\boxed{7}$", False),
+        (r"\boxed{5} \text{ or } \boxed{7} or \boxed{7}", False),
+        (r"It is \boxed{5}. Alternatively, it is \boxed{7}.", False),
+        (r"\boxed{5} if n is odd and \boxed{7} if it is even", False),
+        (r"$\boxed{7}$ or 5", False),
+        (r"Either 5 or $\boxed{7}$", False),
+        (r"\boxed{} 7", False),
+        (r"\boxed{7} and so \boxed{7", False),
+        (r"\boxed{5}. The final answer is 7.", False),
+        (r"<think>\boxed{7}</think> 7", False),
+    ],
+)
+def test_boxes(text, scores):
+    answer = parse(text).answer
+    assert (answer is not None and grade(Problem("", "7"), answer)) is scores
+
+
+def test_boxes_side_by_side_answer_a_question_with_several_solutions():
+    assert grade(Problem("", "3, -8"), final_box(r"$x = \boxed{-8}$ or $x = \boxed{3}$"))
+
+
+def test_very_many_boxes():
+    text = r"\boxed{1} " * 50_000
+    assert (final_box(text), without_boxes(text)) == ("1", "[withheld] " * 50_000)
+
+
+def test_python_is_not_run(tmp_path):
+    target = tmp_path / "touched"
+    for code in f"open({str(target)!r}, 'w')", f"__import__('os').mkdir({str(target)!r})", "exit()":
+        for answer in code, rf"\text{{{code}}}", f"x = {code}", rf"\operatorname{{{code}}}(1)":
+            assert grade(Problem("", "x + 1"), answer) is False
+    assert not target.exists()
+
+
+def test_a_power_tower_is_a_failure_and_the_next_answer_is_graded(monkeypatch):
+    pool = Pool("agonlib.graders.math.compare", "same", seconds=2, megabytes=512, size=1)
+    monkeypatch.setattr(math_grader, "POOL", pool)
+    assert grade(Problem("", r"\pi"), "9^{9^{9^{9}}}") is None
+    assert grade(Problem("", r"\pi"), r"1\pi") is True
+    pool.close()
+
+
+def test_threads_get_their_own_verdicts():
+    with ThreadPoolExecutor(2) as threads:
+        verdicts = threads.map(lambda n: grade(Problem("", f"x + {n}"), f"{n + n % 2} + x"), range(12))
+    assert list(verdicts) == [True, False] * 6
+
+
+def test_unreadable():
+    good = ["12", r"\frac{1}{2}", "(0, 1]", r"\{1\}", "Yes", r"\mathbb{R}^+", "A)", "None", "]0, 1["]
+    bad = ["", " $ $ ", r"\frac{1}{", r"\frac{1}", "(1, 2", "3 +", "#DIV/0!", "word " * 40, "1" * 5000]
+    assert unreadable(good + bad) == list(range(len(good), len(good + bad)))
+
+
+@quick
+@given(st.fractions(max_denominator=10**6), st.integers(1, 40))
+def test_a_rational_equals_itself_and_no_neighbour(value, digits):
+    problem = Problem("", str(value))
+    assert grade(problem, rf"\frac{{{value.numerator * 3}}}{{{value.denominator * 3}}}")
+    assert grade(problem, str(value + Fraction(1, 10**digits))) is False
+
+
+@quick
+@given(st.lists(st.integers(-99, 99), min_size=2, max_size=5, unique=True), st.randoms(use_true_random=False))
+def test_lists_ignore_order_and_tuples_do_not(values, rng):
+    shuffled = rng.sample(values, len(values))
+    gold, answer = (", ".join(map(str, each)) for each in (values, shuffled))
+    assert grade(Problem("", gold), answer)
+    assert grade(Problem("", gold), answer.partition(", ")[2]) is False
+    assert grade(Problem("", f"({gold})"), f"({answer})") is (values == shuffled)
+
+
+@quick
+@given(st.lists(st.sampled_from(NOISE.split())))
+def test_noise_is_wrong_and_no_failure(tokens):
+    for gold in "987", r"987\pi", "x > 987", "(987, 1)", "y = 987x", "Yes":
+        assert grade(Problem("", gold), " ".join(tokens)) is False
+
+
+def rows(name):
+    return [json.loads(line) for line in (DATA / name).read_bytes().splitlines()]
+
+
+@needs_data
+def test_model_responses():
+    def verdict(row):
+        answer = parse(row["response"]).answer
+        return answer is not None and grade(Problem(row["problem"], row["gold"]), answer)
+
+    lines = [n for n, row in enumerate(rows("grader/math_responses.jsonl"), 1) if verdict(row) is not row["label"]]
+    assert lines == [12, 13, 14, 15]  # labelled wrong, though they give the gold's time of day
+
+
+@needs_data
+def test_pairs_built_to_defeat_graders():
+    pairs = rows("grader/hard_pairs.jsonl")
+    accepted = [row["expected"] for row in pairs if grade(Problem(row["problem"], row["gold"]), row["prediction"])]
+    assert accepted.count(True) > 77 and accepted.count(False) < 3
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("name", "column"), [("math500", "answer"), ("deepmath_sample", "final_answer"), ("svamp", "Answer")]
+)
+def test_real_golds_accept_themselves_and_no_changed_digit(name, column):
+    golds = sorted({str(row[column]) for row in rows(f"math/{name}.jsonl")})
+    assert unreadable(golds) == []
+    assert [gold for gold in golds if not grade(Problem("", gold), rf"The answer is $\boxed{{{gold}}}$.")] == []
+    for gold in random.Random(0).sample([gold for gold in golds if "3" in gold], 25):
+        assert grade(Problem("", gold), gold.replace("3", "7", 1)) is False, gold
