@@ -217,7 +217,7 @@ class Game:
         """Sample one response for each prompt, cut it into its parts and have its answer graded."""
         rollouts = []
         for prompt, completion in zip(prompts, player.sample(prompts, sampling), strict=True):
-            response = parse(completion.text, self.settings.thinking)
+            response = parse(completion.text, self.settings.thinking, completion.finished)
             summary = self.task.withhold(response.summary, response.answer)
             well_formed = response.well_formed and completion.finished
             verdict = self.graders.submit(self.task.verdict, prompt.problem, response.answer)

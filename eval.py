@@ -79,7 +79,8 @@ def grade_responses(path: Path, flags: Flags) -> None:
         for kind in (False, True)
     )
     with ThreadPoolExecutor(2) as pool:
-        verdicts = list(pool.map(lambda p: (code if p[0].tests else math).verdict(p[0], parse(p[1]).answer), pairs))
+        answers = [(problem, parse(text, finished=True).answer) for problem, text in pairs]
+        verdicts = list(pool.map(lambda p: (code if p[0].tests else math).verdict(*p), answers))
     failures = [number for number, verdict in enumerate(verdicts, 1) if verdict is None]
     if flags.json:
         return print(json.dumps({"verdicts": [bool(verdict) for verdict in verdicts], "grader_failures": failures}))

@@ -14,6 +14,13 @@ THINK_CLOSE = re.compile(r"<\s*/\s*think(?:ing)?\s*>|<channel\|>", re.IGNORECASE
 ANSWER_OPEN = re.compile(r"<\s*answer\s*>", re.IGNORECASE)
 ANSWER_CLOSE = re.compile(r"<\s*/\s*answer\s*>", re.IGNORECASE)
 ANSWER_BEGUN = re.compile(r"<\s*answer\b", re.IGNORECASE)  # also a tag that lacks its ">"
+BADLY_CLOSED = re.compile(r"(?:[<\[][/\\][a-z ]*[>\]]?|/answer>|<\s*answer\s*/?>?|<)[\s.]*\Z", re.IGNORECASE)
+# "**Final Answer:** 72", "Answer: 72", a heading with the answer under it, or GSM8K's "#### 72" on the last line.
+LABELLED = re.compile(
+    r"(?:(?:^[ #*_]*|[*_]*\b(?:the )?final |(?<=[.!] )[*_]*)answer(?: is)?[*_ ]*:|^[ #*_]*final answer[*_ ]*$"
+    r"|\bthe final answer is\b|^####(?= .*\s*\Z))(?:\*\*|__)?\s*(.+)",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 @dataclass(frozen=True)
@@ -23,17 +30,27 @@ class Response:
     well_formed: bool
 
 
-def parse(text: str, thinking: bool = False) -> Response:
-    """`thinking` says whether the prompt asked for private reasoning."""
+def parse(text: str, thinking: bool = False, finished: bool = False) -> Response:
+    """`thinking` says whether the prompt asked for private reasoning.
+
+    `finished` says that the model ended the text itself. An answer that is plainly marked but badly closed then counts,
+    and loses only the format reward. In a text that was cut off, "<answer>7" may be the start of 72.
+    """
     *private, after = THINK_CLOSE.split(text)
     public = THINK_OPEN.split(after)[0]  # thinking that never closes is private to the end
 
     _, *opened = ANSWER_OPEN.split(public)
     blocks = [parts[0].strip() for parts in map(ANSWER_CLOSE.split, opened) if len(parts) > 1]
-    # A block may be repeated, but two that differ are a hedge.
-    answer = (blocks[0] if len(set(blocks)) == 1 else None) if blocks else final_box(public)
+    summary, marked = ANSWER_BEGUN.split(public)[0], list(blocks)
+    last = next((block for block in reversed(opened) if block.strip()), "")
+    if finished and last and not ANSWER_CLOSE.search(last):
+        marked.append(BADLY_CLOSED.sub("", last).strip())
+    if finished and not opened and not final_box(public) and (labels := list(LABELLED.finditer(public))):
+        marked = [label[1].strip().removesuffix(".").removeprefix("**").removesuffix("**") for label in labels]
+        summary = summary[: labels[0].start()]
+    # An answer may be repeated, but two that differ are a hedge.
+    answer = (marked[0] if len(set(marked)) == 1 else None) if marked else final_box(public)
 
-    summary = ANSWER_BEGUN.split(public)[0]
     # With a tag missing, there is no telling where the reasoning ends or the answer begins.
     before = text[: len(text) - len(after)]
     still_thinking = len(THINK_OPEN.findall(before)) > len(private) or (thinking and not private)

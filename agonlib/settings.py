@@ -85,6 +85,7 @@ _GPU = Settings(
     lr=5e-5,
     max_tokens=512,
     thinking=False,
+    examples=True,
     save_every=5,
     eval_problems=200,
     eval_samples=1,
@@ -98,6 +99,7 @@ _PAPER = replace(
     temperature=0.6,
     max_tokens=8192,
     thinking=True,
+    examples=False,
     save_every=1,
     eval_problems=300,
 )
@@ -111,7 +113,6 @@ PRESETS: dict[str, Settings] = {
         steps=40,
         lr=2e-4,
         max_tokens=40,
-        examples=True,
         eval_problems=100,
     ),
     "gpu": _GPU,

@@ -52,3 +52,43 @@ def test_in_any_order_of_blocks_only_plain_text_is_passed_on():
         assert "SEC" not in summary and "ANS" not in summary
         passed += "plain" in summary
     assert passed > 200
+
+
+MARKED = [
+    "<answer>72",
+    "<answer>72</answer",
+    "<answer> 72 </ans>",
+    "<answer>72<answer>",
+    "<answer>72</",
+    "<answer>72<\\answer>.",
+    "<answer>72[/answer]",
+    "**Final Answer:** 72",
+    "**Final Answer**: **72**.",
+    "**Answer: 72**",
+    "Answer: 72\nAnswer: 72",
+    "### Final Answer\n\n72",
+    "The final answer is 72.",
+    "#### 72",
+]
+
+
+@pytest.mark.parametrize("ending", MARKED)
+def test_g9_a_plainly_marked_answer_counts_once_the_model_has_finished_and_loses_the_format(ending):
+    assert parse(f"Add them.\n{ending}", finished=True) == Response("Add them.", "72", False)
+    assert parse(f"Add them.\n{ending}").answer is None  # cut off, it may be the start of 720
+    assert parse(f"<think>Add them.\n{ending}", thinking=True, finished=True) == Response("", None, False)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "So she has 72.",
+        "Answer: 72\nFinal answer: 27",
+        "<answer>72</answer> or <answer>27",
+        "<answer>",
+        "#### Step 1\nAdd them.",
+        "Let us find the answer: first add.",
+    ],
+)
+def test_g9_an_unmarked_number_or_a_hedge_is_no_answer(text):
+    assert parse(text, finished=True).answer is None

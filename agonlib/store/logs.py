@@ -109,6 +109,9 @@ def warnings(history: Sequence[Record], settings: Settings) -> list[str]:
         found.append(f"Groups stay flat ({cause}), and flat groups teach nothing: try {cure}.")
     if mean("completions/clipped_ratio") > 0.5:
         found.append(f"Most responses hit the cap of {settings.max_tokens} tokens before they end: raise --max-tokens.")
+    elif mean("well_formed") < 0.5:
+        cure = "a stronger --model" if settings.examples else "--examples"
+        found.append(f"Most responses are not in the format, so a gain may be format alone: try {cure}.")
     if mean("skipped_updates") > 0.5:
         found.append("Gradients overflow, so updates are being skipped: start again with --dtype float32.")
     if mean("grader_failures") >= 1:
