@@ -18,117 +18,135 @@ the paper leaves open and what we chose.
 Tensor axes: G groups, N responses in a group, B responses in a batch, T tokens of a response.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from types import ModuleType
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from agonlib.arms import diverse as diversity
-from agonlib.arms.latent import bridge as latent
+from agonlib.arms import Arms
+from agonlib.engine import seams
 from agonlib.engine.models import Base
 from agonlib.engine.player import Player
+from agonlib.engine.seams import Channel, Pay, Play
 from agonlib.responses import parse
-from agonlib.rollouts import Prompt, Rollout, Sampling
+from agonlib.rollouts import Duel, Episode, Prompt, Rollout, Round, Sampling, Terms, Update
 from agonlib.settings import Settings
+from agonlib.store.rules import show_table  # noqa: F401
 from agonlib.task import Problem, Task
 
-# ---------------------------------------------------------------------------------------------------------------------
-# The rewards
+
+class Game:
+    def round(self, problems: Sequence[Problem], step: int) -> Round:
+        """One training step."""
+        duels = self.play(problems, step)  # steps 1 to 3
+        self.score(duels)  # steps 4 and 5
+        own = {p: [rollout for duel in duels for rollout in duel if rollout.player == p.name] for p in self.players}
+        return Round(duels, {player.name: self.learn(player, own[player], step) for player in self.players})  # step 6
+
+    def roles(self, step: int) -> tuple[Player, Player]:
+        """Step 1: the drafter and the challenger."""
+        a, b = self.players[0], self.players[-1]
+        return [(a, b), (b, a)][step % 2 * self.arm.rotate]
+
+    def play(self, problems: Sequence[Problem], step: int) -> list[Duel]:
+        """N duels for each problem. Agon's play is `cascade`; its controls' plays stand with the arms, below."""
+        sampling = Sampling((self.settings.seed, step), self.settings.temperature, top_p=1.0)
+        repeated = [problem for problem in problems for _ in range(self.settings.group)]
+        return self.arm.plays.sample(self, *self.roles(step), repeated, sampling)
+
+    def cascade(
+        self, drafter: Player, challenger: Player, problems: Sequence[Problem], sampling: Sampling
+    ) -> list[Duel]:
+        """Steps 2 and 3: draft, then challenge. At inference, the pair's answer is the challenger's."""
+        drafts = self.draft(drafter, problems, sampling)
+        return list(map(Duel, drafts, self.challenge(challenger, drafts, sampling)))
+
+    def score(self, duels: Sequence[Duel]) -> None:
+        """Steps 4 and 5: fill in each rollout's reward and advantage, a problem at a time."""
+        for start in range(0, len(duels), self.settings.group):
+            own = duels[start : start + self.settings.group]
+            groups: dict[str, list[Rollout]] = {role: [] for role in self.arm.plays.roles}
+            for duel, paid in zip(own, self.arm.pays(self, own), strict=True):
+                for role, rollout, terms in zip(self.arm.plays.roles, duel, paid, strict=True):
+                    rollout.terms, rollout.reward = terms, sum(terms.values())
+                    groups[role].append(rollout)
+            for group in groups.values():
+                advantages = group_advantages(torch.tensor([r.reward for r in group], dtype=torch.float64))
+                for rollout, advantage in zip(group, advantages.tolist(), strict=True):
+                    rollout.advantage = advantage
+
+    def learn(self, player: Player, rollouts: Sequence[Rollout], step: int) -> Update:
+        """Step 6, for one player."""
+        old: dict[Rollout, Tensor] = {}
+        for _ in range(self.settings.updates):
+            loss = self.backward(player, rollouts, old)
+            grad_norm = player.step(learning_rate(step, self.settings), sum(map(len, rollouts)))
+        return Update(loss, grad_norm)
+
+    def backward(self, player: Player, rollouts: Sequence[Rollout], old: dict[Rollout, Tensor]) -> float:
+        """Leave the gradient of the GRPO loss in the player's adapter. `old` remembers the policy that sampled."""
+        settings = self.settings
+        n_tokens = sum(map(len, rollouts))  # counted before anything is skipped or split
+        useful = [r for r in rollouts if r.advantage or settings.kl]  # the others would add exactly 0
+        reference = self.references[player].logprobs(useful) if settings.kl else {}
+
+        def loss(batch: list[Rollout], logp: Tensor, mask: Tensor) -> Tensor:
+            # On the first update the policy still is the one that sampled, so it needs no pass of its own.
+            old_rows = [old.setdefault(r, row[: len(r)].detach()) for r, row in zip(batch, logp, strict=True)]
+            old_logp = pad_sequence(old_rows, batch_first=True)
+            ref_logp = pad_sequence([reference[r] for r in batch], batch_first=True) if settings.kl else None
+            advantages = torch.tensor([r.advantage for r in batch], device=logp.device)
+            return grpo_loss(logp, old_logp, advantages, mask, n_tokens, settings.clip, settings.kl, ref_logp)
+
+        return player.backward(useful, loss)
+
+    # What those steps are made of
+
+    def __init__(self, arm: Arm, task: Task, settings: Settings) -> None:
+        self.arm, self.task, self.settings, self.channel = arm, task, settings, Channel.of(arm.channel)
+        base = Base(settings.model, settings.thinking, settings.dtype)
+        self.players = [Player("a", base, settings, noise=0.0)]
+        if arm.players == 2:
+            base_b = Base(settings.model_b, settings.thinking, settings.dtype) if settings.model_b else base
+            self.players.append(Player("b", base_b, settings, noise=B_NOISE))
+        self.channel.attach(self)
+        self.references = {player: player.frozen_copy() for player in self.players if settings.kl}
+
+    def draft(self, drafter: Player, problems: Sequence[Problem], sampling: Sampling) -> list[Rollout]:
+        """One draft for each entry of `problems`."""
+        return self.respond(drafter, [self.prompt(drafter, problem) for problem in problems], sampling.then("draft"))
+
+    def brief(self, challenger: Player, problems: Sequence[Problem], drafts: Sequence[Rollout]) -> list[Prompt]:
+        """What the challenger reads of each draft: the summary. Never the reasoning, never the answer block."""
+        prompts = [self.prompt(challenger, problem, d.summary) for problem, d in zip(problems, drafts, strict=True)]
+        return self.channel.brief(self, challenger, prompts, drafts)  # the paper's channel passes them on as they are
+
+    def challenge(self, challenger: Player, drafts: Sequence[Rollout], sampling: Sampling) -> list[Rollout]:
+        """One challenge for each draft."""
+        prompts = self.brief(challenger, [draft.problem for draft in drafts], drafts)
+        return self.respond(challenger, prompts, sampling.then("challenge"))
+
+    def prompt(self, player: Player, problem: Problem, summary: str | None = None) -> Prompt:
+        """The plain prompt, or with a summary the challenger's, in this player's own tokens."""
+        return player.base.chat.prompt(self.task, problem, summary, self.settings)
+
+    def respond(self, player: Player, prompts: Sequence[Prompt], sampling: Sampling) -> list[Rollout]:
+        """Sample one response for each prompt, cut it into its parts and have its answer graded."""
+        rollouts = []
+        for prompt, completion in zip(prompts, player.sample(prompts, sampling), strict=True):
+            response = parse(completion.text, self.settings.thinking, completion.finished)
+            summary = self.task.withhold(response.summary, response.answer)
+            well_formed = response.well_formed and completion.finished
+            verdict = self.task.submit(prompt.problem, response.answer)
+            rollouts.append(Rollout(player.name, prompt, completion, summary, response.answer, well_formed, verdict))
+        return rollouts
 
 
-class Duel(NamedTuple):
-    """A draft and the challenge to it. A rollout is a plain record: prompt, tokens, summary, answer, verdict."""
-
-    draft: Rollout
-    challenge: Rollout
-
-
-RIGHT, WRONG = True, False
-
-# (the draft is, the challenge is) -> (the drafter gets, the challenger gets)
-RewardTable = dict[tuple[bool, bool], tuple[float, float]]
-
-AGON: RewardTable = {
-    (RIGHT, RIGHT): (2, 2),
-    (RIGHT, WRONG): (2, 0),
-    (WRONG, RIGHT): (0, 3),  # 2 for being right, and the conversion bonus c(b) (1 - c(a))
-    (WRONG, WRONG): (0, 0),
-}
-NO_BONUS: RewardTable = {**AGON, (WRONG, RIGHT): (0, 2)}
-MARGIN: RewardTable = {**AGON, (RIGHT, WRONG): (2, -1)}  # c(b) - c(a) in place of the bonus
-ZERO_SUM: RewardTable = {**AGON, (WRONG, RIGHT): (-1, 3)}  # the drafter pays the bonus
-
-
-def length_tiebreak(duel: Duel, settings: Settings) -> float:
-    """w c(a) c(b) [len(b) < len(a)]: between two right answers, the challenger gains by being shorter."""
-    draft, challenge = duel
-    return settings.length_weight * (draft.correct and challenge.correct and len(challenge) < len(draft))
-
-
-# ---------------------------------------------------------------------------------------------------------------------
-# The arms: every method is a row, and one loop serves them all, with 2N rollouts a problem
-
-
-@dataclass(frozen=True)
-class Arm:
-    rewards: RewardTable
-    players: int = 2  # 1: the same adapter plays both roles
-    exchange: bool = True  # in training, does the challenger read the draft?
-    rotate: bool = True
-    cascade: bool = True  # at inference, two passes or one?
-    trained: bool = True
-    format_reward: float = 0.5  # to either side, for a response that has all its parts, in order
-    extra: Callable[[Duel, Settings], float] | None = None  # added to the challenger's reward
-    channel: ModuleType | None = None  # carries something other than text from the draft to the challenger
-
-    @property
-    def plain_grpo(self) -> bool:
-        """One player and one prompt: nothing tells the two roles apart."""
-        return self.players == 1 and not self.exchange
-
-
-ARMS: dict[str, Arm] = {
-    "zero-shot": Arm(NO_BONUS, players=1, trained=False, cascade=False),
-    "moa": Arm(NO_BONUS, players=1, trained=False),
-    "grpo": Arm(NO_BONUS, players=1, exchange=False, cascade=False),
-    "grpo-two-pass": Arm(NO_BONUS, players=1, exchange=False),
-    "self-refine": Arm(NO_BONUS, players=1),
-    "solo-agon": Arm(AGON, players=1),
-    "compete": Arm(AGON, exchange=False, cascade=False),
-    "coop": Arm(NO_BONUS),
-    "margin": Arm(MARGIN),
-    "fixed-roles": Arm(AGON, rotate=False),
-    "agon-short": Arm(AGON, extra=length_tiebreak),
-    "agon": Arm(AGON),
-    # Beyond the paper:
-    "zero-sum": Arm(ZERO_SUM),
-    "diverse": Arm(AGON, extra=diversity.brevity_and_diversity),
-    "latent": Arm(AGON, channel=latent),
-}
-
-
-def rewards(duel: Duel, arm: Arm, settings: Settings) -> tuple[float, float]:
-    """What the drafter and the challenger earn from one duel."""
-    draft, challenge = duel
-    for_draft, for_challenge = arm.rewards[draft.correct, challenge.correct]
-    if arm.extra:
-        for_challenge += arm.extra(duel, settings)
-    return for_draft + arm.format_reward * draft.well_formed, for_challenge + arm.format_reward * challenge.well_formed
-
-
-def show_table(arm: Arm) -> str:
-    word = {RIGHT: "right", WRONG: "wrong"}
-    lines = ["draft  challenge  drafter gets  challenger gets"]
-    lines += [f"{word[a]:7}{word[b]:11}{paid[0]:12g}{paid[1]:17g}" for (a, b), paid in arm.rewards.items()]
-    lines += [f"Each gets {arm.format_reward:g} more for a well-formed response."]
-    lines += [f"The challenger also gets {arm.extra.__name__}."] if arm.extra else []
-    return "\n".join(lines)
-
+B_NOISE = 1e-3  # LoRA starts as the base; noise in B's zero matrix makes the two players differ from the first step
 
 # ---------------------------------------------------------------------------------------------------------------------
 # GRPO
@@ -174,140 +192,105 @@ def learning_rate(step: int, settings: Settings) -> float:
 
 
 # ---------------------------------------------------------------------------------------------------------------------
-# The game
+# The rewards
 
-B_NOISE = 1e-3  # LoRA starts as the base; noise in B's zero matrix makes the two players differ from the first step
+RIGHT, WRONG = True, False
+
+# (the draft is, the challenge is) -> (the drafter gets, the challenger gets)
+RewardTable = dict[tuple[bool, bool], tuple[float, float]]
+
+AGON: RewardTable = {
+    (RIGHT, RIGHT): (2, 2),
+    (RIGHT, WRONG): (2, 0),
+    (WRONG, RIGHT): (0, 3),  # 2 for being right, and the conversion bonus c(b) (1 - c(a))
+    (WRONG, WRONG): (0, 0),
+}
+NO_BONUS: RewardTable = {**AGON, (WRONG, RIGHT): (0, 2)}
+MARGIN: RewardTable = {**AGON, (RIGHT, WRONG): (2, -1)}  # c(b) - c(a) in place of the bonus
 
 
-class Update(NamedTuple):
-    loss: float
-    grad_norm: float
+def length_tiebreak(duel: Duel, settings: Settings) -> float:
+    """w c(a) c(b) [len(b) < len(a)]: between two right answers, the challenger gains by being shorter."""
+    draft, challenge = duel
+    return settings.length_weight * draft.correct * challenge.correct * (len(challenge) < len(draft))
 
 
-class Round(NamedTuple):
-    duels: list[Duel]  # N for each problem, with their rewards and advantages filled in
-    updates: dict[str, Update]  # by player
+def rewards(duel: Duel, arm: Arm, settings: Settings) -> tuple[float, float]:
+    """What the drafter and the challenger earn from one duel."""
+    for_draft, for_challenge = arm.terms(duel, settings)
+    return sum(for_draft.values()), sum(for_challenge.values())
 
 
-class Game:
-    def __init__(self, arm: Arm, task: Task, settings: Settings) -> None:
-        self.arm, self.task, self.settings = arm, task, settings
-        base = Base(settings.model, settings.thinking, settings.dtype)
-        self.players = [Player("a", base, settings, noise=0.0)]
-        if arm.players == 2:
-            base_b = Base(settings.model_b, settings.thinking, settings.dtype) if settings.model_b else base
-            self.players.append(Player("b", base_b, settings, noise=B_NOISE))
-        if arm.channel:
-            arm.channel.attach(self)
-        self.references = {player: player.frozen_copy() for player in self.players if settings.kl}
-        self.graders = ThreadPoolExecutor(max_workers=2)  # they work while the model does
+# ---------------------------------------------------------------------------------------------------------------------
+# The arms: every method is a row, and one loop serves them all, with 2N rollouts a problem
 
-    def roles(self, step: int) -> tuple[Player, Player]:
-        """The drafter and the challenger."""
-        a, b = self.players[0], self.players[-1]
-        return (b, a) if self.arm.rotate and step % 2 else (a, b)
 
-    # Rollouts
+def _apart(game: seams.Game, a: Player, b: Player, problems: list[Problem], how: Sampling) -> list[Duel]:
+    """No exchange: each answers the plain prompt."""
+    return list(map(Duel, game.draft(a, problems, how), game.draft(b, problems, how.then("challenge"))))
 
-    def prompt(self, player: Player, problem: Problem, summary: str | None = None) -> Prompt:
-        """The plain prompt, or with a summary the challenger's, in this player's own tokens."""
-        return player.base.chat.prompt(self.task, problem, summary, self.settings)
 
-    def respond(self, player: Player, prompts: Sequence[Prompt], sampling: Sampling) -> list[Rollout]:
-        """Sample one response for each prompt, cut it into its parts and have its answer graded."""
-        rollouts = []
-        for prompt, completion in zip(prompts, player.sample(prompts, sampling), strict=True):
-            response = parse(completion.text, self.settings.thinking, completion.finished)
-            summary = self.task.withhold(response.summary, response.answer)
-            well_formed = response.well_formed and completion.finished
-            verdict = self.graders.submit(self.task.verdict, prompt.problem, response.answer)
-            rollouts.append(Rollout(player.name, prompt, completion, summary, response.answer, well_formed, verdict))
-        return rollouts
+def _alone(game: seams.Game, player: Player, _: Player, problems: list[Problem], how: Sampling) -> list[Duel]:
+    """Plain GRPO: 2N responses, paired up only so that the rest of the loop is the same."""
+    responses = game.draft(player, problems * 2, how)
+    return list(map(Duel, responses[: len(problems)], responses[len(problems) :]))
 
-    def draft(self, drafter: Player, problems: Sequence[Problem], sampling: Sampling) -> list[Rollout]:
-        """One draft for each entry of `problems`."""
-        return self.respond(drafter, [self.prompt(drafter, problem) for problem in problems], sampling.then("draft"))
 
-    def brief(self, challenger: Player, problems: Sequence[Problem], drafts: Sequence[Rollout]) -> list[Prompt]:
-        """What the challenger reads of each draft: the summary. Never the reasoning, never the answer block."""
-        if self.arm.channel and challenger.reader:
-            return self.arm.channel.brief(self, challenger, problems, drafts)
-        return [
-            self.prompt(challenger, problem, draft.summary) for problem, draft in zip(problems, drafts, strict=True)
-        ]
+@dataclass(frozen=True)
+class Arm:
+    rewards: RewardTable
+    players: int = 2  # 1: the same adapter plays both roles
+    exchange: bool = True  # in training, does the challenger read the draft?
+    rotate: bool = True
+    cascade: bool = True  # at inference, two passes or one?
+    trained: bool = True
+    format_reward: float = 0.5  # to either side, for a response that has all its parts, in order
+    extra: Callable[[Duel, Settings], float] | None = None  # added to the challenger's reward
+    channel: Channel | None = None  # carries something other than text from the draft to the challenger
+    play: Play | None = None  # in place of the play that the flags above name
+    pay: Pay | None = None  # in place of the table
 
-    def challenge(self, challenger: Player, drafts: Sequence[Rollout], sampling: Sampling) -> list[Rollout]:
-        """One challenge for each draft."""
-        prompts = self.brief(challenger, [draft.problem for draft in drafts], drafts)
-        return self.respond(challenger, prompts, sampling.then("challenge"))
+    @property
+    def plain_grpo(self) -> bool:
+        """One player and one prompt: nothing tells the two roles apart."""
+        return self.players == 1 and not self.exchange
 
-    def cascade(
-        self, drafter: Player, challenger: Player, problems: Sequence[Problem], sampling: Sampling
-    ) -> list[Duel]:
-        """Draft, then challenge. At inference, the pair's answer is the challenger's."""
-        drafts = self.draft(drafter, problems, sampling)
-        return list(map(Duel, drafts, self.challenge(challenger, drafts, sampling)))
+    @property
+    def plays(self) -> Play:
+        unread = Play(_alone, roles=("draft", "draft")) if self.plain_grpo else Play(_apart)  # one group, or two
+        return self.play or (Play(lambda game, *rest: game.cascade(*rest)) if self.exchange else unread)
 
-    # Training
+    def pays(self, game: Game, duels: Sequence[Episode]) -> Sequence[Sequence[Terms]]:
+        """Each challenge is paid against the draft that it read. Unread, the first draft stands for them all."""
+        if self.pay:
+            return self.pay(game, duels)
+        met = [Duel(duel[0] if self.exchange else duels[0][0], duel[1]) for duel in duels]
+        own, theirs = ([self.terms(duel, game.settings) for duel in pairs] for pairs in (duels, met))
+        return [(for_draft, for_challenge) for (for_draft, _), (_, for_challenge) in zip(own, theirs, strict=True)]
 
-    def play(self, problems: Sequence[Problem], step: int) -> list[Duel]:
-        """Steps 1 to 3: N duels for each problem."""
-        drafter, challenger = self.roles(step)
-        sampling = Sampling((self.settings.seed, step), self.settings.temperature, top_p=1.0)
-        repeated = [problem for problem in problems for _ in range(self.settings.group)]
-        if self.arm.exchange:
-            return self.cascade(drafter, challenger, repeated, sampling)
-        if self.arm.plain_grpo:  # 2N responses, paired up only so that the rest of the loop is the same
-            responses = self.draft(drafter, repeated * 2, sampling)
-            return list(map(Duel, responses[: len(repeated)], responses[len(repeated) :]))
-        drafts = self.draft(drafter, repeated, sampling)
-        return list(map(Duel, drafts, self.draft(challenger, repeated, sampling.then("challenge"))))
+    def terms(self, duel: Episode, settings: Settings) -> tuple[Terms, Terms]:
+        """The drafter's and the challenger's reward, term by term."""
+        draft, challenge = duel
+        for_draft, for_challenge = self.rewards[draft.correct, challenge.correct]
+        extra = {self.extra.__name__: self.extra(Duel(*duel), settings)} if self.extra else {}
+        return (
+            {"table": for_draft, "format": self.format_reward * draft.well_formed},
+            {"table": for_challenge, **extra, "format": self.format_reward * challenge.well_formed},
+        )
 
-    def score(self, duels: Sequence[Duel]) -> None:
-        """Steps 4 and 5: fill in each rollout's reward and advantage."""
-        n = self.settings.group
-        for start in range(0, len(duels), n):
-            drafts, challenges = zip(*duels[start : start + n], strict=True)
-            for draft, challenge in zip(drafts, challenges, strict=True):
-                rival = draft if self.arm.exchange else drafts[0]  # unread, one hidden response stands for the group
-                draft.reward, _ = rewards(Duel(draft, challenge), self.arm, self.settings)
-                _, challenge.reward = rewards(Duel(rival, challenge), self.arm, self.settings)
-            for group in [drafts + challenges] if self.arm.plain_grpo else [drafts, challenges]:
-                advantages = group_advantages(torch.tensor([r.reward for r in group], dtype=torch.float64))
-                for rollout, advantage in zip(group, advantages.tolist(), strict=True):
-                    rollout.advantage = advantage
 
-    def backward(self, player: Player, rollouts: Sequence[Rollout], old: dict[Rollout, Tensor]) -> float:
-        """Leave the gradient of the GRPO loss in the player's adapter. `old` remembers the policy that sampled."""
-        settings = self.settings
-        n_tokens = sum(map(len, rollouts))  # counted before anything is skipped or split
-        useful = [r for r in rollouts if r.advantage or settings.kl]  # the others would add exactly 0
-        reference = self.references[player].logprobs(useful) if settings.kl else {}
-
-        def loss(batch: list[Rollout], logp: Tensor, mask: Tensor) -> Tensor:
-            # On the first update the policy still is the one that sampled, so it needs no pass of its own.
-            old_rows = [old.setdefault(r, row[: len(r)].detach()) for r, row in zip(batch, logp, strict=True)]
-            old_logp = pad_sequence(old_rows, batch_first=True)
-            ref_logp = pad_sequence([reference[r] for r in batch], batch_first=True) if settings.kl else None
-            advantages = torch.tensor([r.advantage for r in batch], device=logp.device)
-            return grpo_loss(logp, old_logp, advantages, mask, n_tokens, settings.clip, settings.kl, ref_logp)
-
-        return player.backward(useful, loss)
-
-    def learn(self, player: Player, rollouts: Sequence[Rollout], step: int) -> Update:
-        """Step 6, for one player."""
-        old: dict[Rollout, Tensor] = {}
-        for _ in range(self.settings.updates):
-            loss = self.backward(player, rollouts, old)
-            grad_norm = player.step(learning_rate(step, self.settings), sum(map(len, rollouts)))
-        return Update(loss, grad_norm)
-
-    def round(self, problems: Sequence[Problem], step: int) -> Round:
-        """One training step."""
-        duels = self.play(problems, step)
-        self.score(duels)
-        updates = {}
-        for player in self.players:
-            own = [rollout for duel in duels for rollout in duel if rollout.player == player.name]
-            updates[player.name] = self.learn(player, own, step)
-        return Round(duels, updates)
+_PAPER = {
+    "zero-shot": Arm(NO_BONUS, players=1, trained=False, cascade=False),
+    "moa": Arm(NO_BONUS, players=1, trained=False),
+    "grpo": Arm(NO_BONUS, players=1, exchange=False, cascade=False),
+    "grpo-two-pass": Arm(NO_BONUS, players=1, exchange=False),
+    "self-refine": Arm(NO_BONUS, players=1),
+    "compete": Arm(AGON, exchange=False, cascade=False),
+    "coop": Arm(NO_BONUS),
+    "margin": Arm(MARGIN),
+    "fixed-roles": Arm(AGON, rotate=False),
+    "agon-short": Arm(AGON, extra=length_tiebreak),
+    "agon": Arm(AGON),
+}
+ARMS = Arms(_PAPER)  # with a row for each file in agonlib/arms
+ZERO_SUM = ARMS["zero-sum"].rewards  # a released name

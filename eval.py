@@ -5,6 +5,7 @@ A finished run has its outcomes saved, so its table needs no model, and torch is
 
 import json
 import sys
+import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -18,7 +19,7 @@ from agonlib.errors import UserError, command, parse_flags
 from agonlib.problems import sources, tasks
 from agonlib.responses import parse
 from agonlib.rollouts import Sampling
-from agonlib.store import logs, runs
+from agonlib.store import logs, rules, runs
 from agonlib.store.runs import Run
 from agonlib.task import Splits, Task
 
@@ -48,23 +49,40 @@ class Flags:
     """Print JSON and nothing else."""
 
 
-def load_game(folder: Path | str, task: Task | None = None) -> tuple["agon.Game", int]:
-    """A run's players at its last checkpoint, and the steps that they have had. A task of your own must be given."""
+def load_game(folder: Path | str, task: Task | None = None, arm: "agon.Arm | None" = None) -> tuple["agon.Game", int]:
+    """A run's players at its last checkpoint, and the steps that they have had.
+
+    The folder holds data, such as the reward table, but no code: pass your own task again, and your own arm if it has
+    an `extra`, a `channel`, a `play` or a `pay`.
+    """
+    run = Run(folder)
+    task = task or tasks.prepare(tasks.load_task(run.settings.data, run.settings.unsafe_code), run.settings)
+    game, step, missing = _load(run, task, arm)
+    if missing:
+        warnings.warn(f"{run.path} was trained with {missing}, and plays without: pass arm= again.", stacklevel=2)
+    if run.config["task"] == "own" != task.kind:
+        warnings.warn(f"{run.path} had a task of its own, and plays {task.kind}: pass task= again.", stacklevel=2)
+    return game, step
+
+
+def _load(run: Run, task: Task, arm: "agon.Arm | None" = None) -> tuple["agon.Game", int, str]:
+    """Also names the arm's code that is missing. Only training would need it."""
     import agon
     from agonlib.store import checkpoints
 
-    run = Run(folder)
-    settings, rules = run.settings, run.config["arm"]
     if not run.has(checkpoints.CHECKPOINT):
         raise UserError(f"{run.path} holds no weights, so it cannot play: train a run with train.py and use that.")
-    task = task or tasks.prepare(tasks.load_task(settings.data, settings.unsafe_code), settings)
-    # An arm that its user made up is not in the table, but the folder knows how it plays.
-    plays = {name: rules[name] for name in ("players", "exchange", "rotate", "cascade", "trained")}
-    game = agon.Game(replace(agon.ARMS.get(settings.arm, agon.Arm(agon.AGON)), **plays), task, settings)
-    return game, checkpoints.load_checkpoint(run, game.players)
+    saved, lacking = run.config["arm"], list[str]()
+    if arm is None:
+        arm, lacking = rules.restore(saved, *agon.ARMS.values())
+    missing = " and ".join(f"the {part} {saved[part]}" for part in lacking)
+    if "channel" in lacking:
+        raise UserError(f"{run.path} was trained with {missing}: pass its arm to eval.load_game(folder, arm=...).")
+    game = agon.Game(arm, task, run.settings)
+    return game, checkpoints.load_checkpoint(run, game.players), missing
 
 
-def saved_order(run: Run, game: "agon.Game") -> list[Any]:
+def saved_order(run: Run, game: "agon.Game") -> list["agon.Player"]:
     """The players as validation ordered them when the run finished; before that, A first."""
     names = run.read("outcomes.json")["order"] if run.finished else [player.name for player in game.roles(0)]
     return [player for name in names for player in game.players if player.name == name]
@@ -91,7 +109,7 @@ def grade_responses(path: Path, flags: Flags) -> None:
 
 def ask(run: Run, text: str, flags: Flags) -> None:
     task, problem, graded = tasks.question(text, run.config["task"])
-    game, _ = load_game(run.path, task)
+    game, _, _ = _load(run, task)
     order = saved_order(run, game)
     challenger = order[1] if len(order) > 1 else next((p for p in game.players if p is not order[0]), order[0])
     duel = logs.record(*game.cascade(order[0], challenger, [problem], Sampling((run.settings.seed, "ask")))[0])
@@ -110,7 +128,7 @@ def outcomes(run: Run, flags: Flags) -> dict[str, Any]:
         task = tasks.prepare(tasks.transfer_task(settings, run.settings.data), settings)
     else:
         task = tasks.prepare(tasks.load_task(settings.data, settings.unsafe_code), settings)
-    game, step = load_game(run.path, task)
+    game, step, _ = _load(run, task)
     game.settings = settings
     if flags.data:
         order = saved_order(run, game)[: 1 + game.arm.cascade]

@@ -10,8 +10,8 @@ import tyro
 from tqdm.auto import tqdm
 
 import agon
+from agonlib import plugins
 from agonlib.analysis import report, results
-from agonlib.arms.latent import warm_up
 from agonlib.engine import cpu, distributed
 from agonlib.errors import UserError, command, parse_flags
 from agonlib.measure import dry_run, finish
@@ -44,8 +44,7 @@ def train(
     with ExitStack() as stack:
         distributed.on_first(lambda: stack.enter_context(run.opened(settings, resume, finish.facts(game))))
         start = checkpoints.load_checkpoint(run, game.players)
-        if arm.channel and not run.has(checkpoints.CHECKPOINT):
-            cost = warm_up.run(game)
+        if not run.has(checkpoints.CHECKPOINT) and (cost := game.channel.warm_up(game)):
             distributed.on_first(lambda: run.write("warm_up.json", cost))
         history = [line for line in run.lines("metrics.jsonl") if line["step"] < start]
         warned: set[str] = set()
@@ -61,12 +60,12 @@ def train(
             duels, updates = game.round(distributed.share(problems), step)
 
             # Write down what happened.
-            parts = distributed.gather(([logs.record(*duel) for duel in duels], updates))
+            parts = distributed.gather(([logs.record(duel[0], duel[-1]) for duel in duels], updates))
             if not first:
                 continue
             records = [record for part, _ in parts for record in part]
-            lr = agon.learning_rate(step, settings)
-            history.append(logs.metrics(step, records, [u for _, u in parts], lr, settings.group, arm.plain_grpo))
+            lr, pooled = agon.learning_rate(step, settings), len(set(arm.plays.roles)) == 1
+            history.append(logs.metrics(step, records, [u for _, u in parts], lr, settings.group, pooled))
             run.append("metrics.jsonl", history[-1:])
             run.append("transcripts.jsonl", logs.transcripts(step, steps, records, settings.group, arm.exchange))
             if checkpoints.due(step + 1, steps, settings.save_every):
@@ -90,6 +89,8 @@ def interval() -> float:
 
 
 def find_arm(name: str) -> agon.Arm:
+    if plugins.file_of(name):
+        return plugins.load(name, "arm", agon.Arm)
     if name not in agon.ARMS:
         raise UserError(f"There is no arm {name!r}: choose from {', '.join(agon.ARMS)}.")
     return agon.ARMS[name]

@@ -2,9 +2,11 @@
 
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from agonlib.task import Problem
+
+Terms = dict[str, float]  # a reward's parts, by name
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Rollout:
     verdict: Future[bool | None]  # graded in the background; None where the grader failed
     reward: float = 0.0
     advantage: float = 0.0
+    terms: Terms = field(default_factory=dict)  # they add up to the reward
 
     @property
     def correct(self) -> bool:
@@ -64,3 +67,23 @@ class Rollout:
 
     def __len__(self) -> int:
         return len(self.completion.tokens)
+
+
+Episode = tuple[Rollout, ...]  # one problem played once, in the order of speaking. A duel is one.
+
+
+class Duel(NamedTuple):
+    """A draft and the challenge to it."""
+
+    draft: Rollout
+    challenge: Rollout
+
+
+class Update(NamedTuple):
+    loss: float
+    grad_norm: float
+
+
+class Round(NamedTuple):
+    duels: list[Duel]  # N for each problem, with their rewards and advantages filled in
+    updates: dict[str, Update]  # by player

@@ -65,6 +65,8 @@ class Settings:
     """Test problems for cross-play and the reading probes; 0 skips them."""
     unsafe_code: bool = False
     """Run the model's programs even where there is no sandbox."""
+    decoder: Literal["auto", "stock"] = "auto"
+    """stock samples with generate's own loop. auto takes the fast decoder for the families that it covers."""
 
     def __post_init__(self) -> None:
         least = {"group": 2, "seed": 0, "escalation": 0, "kl": 0, "length_weight": 0, "diversity_weight": 0}

@@ -1,10 +1,20 @@
-"""A task is problems, prompts and a grader."""
+"""A task is problems, prompts and a grader, and may bring probes and a picture of its own."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from agonlib.rollouts import Episode
+
+_GRADING = ThreadPoolExecutor(max_workers=2)
 
 
 @dataclass(frozen=True)
@@ -18,6 +28,8 @@ class Problem:
 # Takes a problem and the one answer found in a response. None means that the grader itself failed.
 # It is called from several threads at once.
 Grader = Callable[[Problem, str], bool | None]
+# Takes problems, and whether the trained players answer or the untrained base. An episode ends with the answer.
+Solve = Callable[[Sequence[Problem], bool], list["Episode"]]
 
 
 @dataclass
@@ -52,11 +64,15 @@ class Example:
     answer: str
 
 
+def _states(problem: Problem, summary: str, answer: str) -> bool:
+    return re.search(rf"(?<![\w.]){re.escape(answer)}(?!\w|\.\d)", summary) is not None
+
+
 @dataclass
 class Task:
     splits: Splits
     grade: Grader
-    kind: str = "own"  # countdown, arithmetic, math or code for ours
+    kind: str = "own"  # a name, by which a run finds the task again
     instruction: str = "Solve the problem."
     answer_is: str = "the final answer alone"
     examples: tuple[Example, ...] = ()
@@ -64,6 +80,15 @@ class Task:
     withhold: Callable[[str, str | None], str] = lambda summary, answer: summary
     # Answers that give one value count as one in a majority vote. None: a vote makes no sense.
     canonical: Callable[[str], object] | None = lambda answer: "".join(answer.split())
+    # Turns what was typed after --ask into a problem. Only a task whose grader needs no gold answer has it.
+    ask: Callable[[str], Problem] | None = None
+    # Takes a problem, a summary and its answer: can the answer be read off the summary?
+    gives_away: Callable[[Problem, str, str], bool] = _states
+    # The problems that the grader could not judge, each with the reason.
+    unusable: Callable[[Sequence[Problem]], dict[Problem, str]] = lambda problems: {}
+    # Both take `solve` and test problems. A probe gives a 0 or a 1 for each problem: {"short": "0110"}.
+    probes: Callable[[Solve, list[Problem]], dict[str, Any]] = lambda solve, problems: {}
+    picture: Callable[[Solve, list[Problem]], "Figure"] | None = None
 
     def batch(self, seed: int, step: int, size: int) -> list[Problem]:
         """A step's problems, from the seed and the step alone. Each pass over the data has an order of its own."""
@@ -74,6 +99,10 @@ class Task:
 
     def verdict(self, problem: Problem, answer: str | None) -> bool | None:
         return False if answer is None else self.grade(problem, answer)
+
+    def submit(self, problem: Problem, answer: str | None) -> Future[bool | None]:
+        """The verdict, worked out in the background while the model goes on."""
+        return _GRADING.submit(self.verdict, problem, answer)
 
     def turns(self, problem: str, summary: str | None, thinking: bool, examples: bool) -> tuple[tuple[str, str], ...]:
         """(role, content) of the drafter's chat where `summary` is None, else the challenger's."""

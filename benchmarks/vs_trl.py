@@ -57,8 +57,10 @@ def workload(flags: Flags) -> tuple[Task, list[list[Problem]]]:
 def ours(flags: Flags) -> dict[str, Any]:
     task, batches = workload(flags)
     settings = preset("smol", model=flags.model, group=GROUP // 2, max_tokens=TOKENS, lr=LR, examples=False)
-    game = agon.Game(agon.ARMS["grpo"], task, settings)  # plain GRPO pools its 2N responses into one group
-    agon.rewards = lambda duel, *_: (reward(duel[0].completion.tokens), reward(duel[1].completion.tokens))  # type: ignore[assignment]
+    arm = replace(
+        agon.ARMS["grpo"], pay=lambda _, duels: [[{"noise": reward(r.completion.tokens)} for r in d] for d in duels]
+    )
+    game = agon.Game(arm, task, settings)  # plain GRPO pools its 2N responses into one group
     player, steps = game.players[0], []
     for step, problems in enumerate(batches):
         start = now()

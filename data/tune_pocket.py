@@ -16,7 +16,6 @@ ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
 
 import agon  # noqa: E402
-from agonlib.arms.latent import warm_up  # noqa: E402
 from agonlib.measure import evaluation  # noqa: E402
 from agonlib.problems import tasks  # noqa: E402
 from agonlib.rollouts import Sampling  # noqa: E402
@@ -35,8 +34,7 @@ def main(arm: list[str], lr: list[float], steps: int) -> None:
         if any(trial.items() <= line.items() for line in record.lines("tuning.jsonl")):
             continue
         game = agon.Game(agon.ARMS[name], task, settings := preset(arm=name, lr=rate, steps=steps, seed=SEED))
-        if game.arm.channel:
-            warm_up.run(game)
+        game.channel.warm_up(game)
         for step in range(settings.steps):
             game.round(task.batch(settings.seed, step, settings.problems), step)
         order = game.roles(0)[: 1 + game.arm.cascade]

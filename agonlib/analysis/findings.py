@@ -167,6 +167,12 @@ def traces(study: Study, arm: str) -> Findings:
     return result
 
 
+def _task_probes(study: Study, arm: str) -> Findings:
+    saved = [run.read("escalation.json") for run, _ in study.arms[arm].values() if run.has("escalation.json")]
+    names = dict.fromkeys(name for each in saved for name, marks in each.items() if isinstance(marks, str))
+    return {name: proportion(digits(study.probes(arm, name)) * 1.0) for name in names}
+
+
 def sweep(*studies: Study) -> dict[tuple[float, float], dict[str, float]]:
     """The `diverse` arm by its (length, diversity) weights. With both at 0 it is `agon`."""
     points = {}
@@ -196,6 +202,7 @@ SECTIONS = {
     "Blind spots": blind_spots,
     "Reading": reading,
     "Steps": traces,
+    "The task's probes": _task_probes,
 }
 
 

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from agonlib.analysis import findings, plots
 from agonlib.analysis.results import Study
-from agonlib.store import logs
+from agonlib.store import logs, migrations
 from agonlib.store.runs import Run, write_atomically
 
 PICTURES = {
@@ -29,6 +29,7 @@ CAPTIONS = {
     "Blind spots": "Of the problems that either of two samples gets wrong, the share that both do.",
     "Reading": "The trained challenger on the same problems, handed different drafts.",
     "Steps": "A trace is valid when every step in it is true, even if it misses the target.",
+    "The task's probes": "The share of test problems that each of them marks.",
 }
 
 
@@ -44,20 +45,17 @@ def html_table(lines: Sequence[Sequence[str]]) -> str:
 
 
 def image(figure: Figure, description: str) -> str:
-    return (
-        f'<img alt="{escape(description)}" src="data:image/png;base64,{base64.b64encode(plots.png(figure)).decode()}">'
-    )
+    return _embedded(plots.png(figure), description)
+
+
+def _embedded(png: bytes, description: str) -> str:
+    return f'<img alt="{escape(description)}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
 
 
 def reward_sum(duel: logs.Record, role: str, rules: dict[str, Any]) -> str:
-    """The reward, term by term."""
-    side, table = duel[role], {(a, b): paid for a, b, *paid in rules["rewards"]}
-    rival = duel["draft"]["correct"] if role == "draft" else duel["rival_correct"]
-    terms = {"table": table[bool(rival), bool(duel["challenge"]["correct"])][logs.ROLES.index(role)]}
-    terms["format"] = rules["format_reward"] * side["well_formed"]
-    if extra := round(side["reward"] - sum(terms.values()), 4):
-        terms[rules["extra"] or "other"] = extra
-    worked = " + ".join(f"{value:g} ({name})" for name, value in terms.items())
+    """The reward, term by term, as it was recorded."""
+    side = migrations.transcript(duel, rules)[role]
+    worked = " + ".join(f"{value:g} ({name})" for name, value in side["terms"].items())
     return f"reward {side['reward']:g} = {worked}; advantage {side['advantage']:+.2f}"
 
 
@@ -108,6 +106,9 @@ def page(study: Study) -> str:
             image(plots.curves(histories), "training curves"),
             image(plots.outcomes(histories), "the four outcomes"),
         ]
+    for run, _ in list(study.arms[study.focus].values())[:1]:
+        if run.has("picture.png"):
+            parts += ["<h2>The task's picture</h2>", _embedded((run.path / "picture.png").read_bytes(), study.data)]
     for title, caption in CAPTIONS.items():
         sections = {arm: own[title] for arm, own in found.items() if title in own}
         if not sections:

@@ -179,7 +179,7 @@ class Study:
         """One log for each seed."""
         return [run.lines(name) for _, (run, _) in sorted(self.arms[arm].items())]
 
-    def probes(self, arm: str, name: str) -> list[dict[str, Any]]:
+    def probes(self, arm: str, name: str) -> list[Any]:
         """One part of escalation.json, for each seed that has it."""
         saved = [
             run.read("escalation.json") for _, (run, _) in sorted(self.arms[arm].items()) if run.has("escalation.json")

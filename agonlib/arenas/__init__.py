@@ -1,1 +1,1 @@
-"""Generated tasks, one file each, with their own grader, probes and picture."""
+"""Generated tasks. Each file has `splits()` and `task(splits)`, and its name is what --data takes."""

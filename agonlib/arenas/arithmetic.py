@@ -3,7 +3,8 @@
 import itertools
 from dataclasses import replace
 
-from agonlib.task import Example, Problem, Splits, split_by_hash
+from agonlib.graders.math.grader import grade
+from agonlib.task import Example, Problem, Splits, Task, split_by_hash
 
 LARGEST = 12
 # 13 and 14 are outside the problems' range. One draft is right and one wrong, so that neither habit is taught.
@@ -26,3 +27,7 @@ def splits() -> Splits:
         [f for p in part for f in forms[p]] for part in (parts.train, parts.validation, parts.test)
     )
     return Splits(train, validation, test)
+
+
+def task(splits: Splits) -> Task:
+    return Task(splits, grade, "arithmetic", examples=EXAMPLES)

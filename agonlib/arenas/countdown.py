@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from agonlib.errors import UserError
 from agonlib.responses import THINK_CLOSE, THINK_OPEN, parse
-from agonlib.task import Problem, Splits, fingerprint, split_by_hash
+from agonlib.task import Example, Problem, Solve, Splits, Task, fingerprint, split_by_hash
 
 LARGEST = 12  # of the given numbers
 LIMIT = 99  # of every value on the way: the pocket model has one token a number
 OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul}
+EXAMPLE = Example("use 2 4 16 to make 36", "2 + 16 = 18 , 18 + 4 = 22", "2 * 16 = 32 , 32 + 4 = 36", "(2 * 16) + 4")
 
 
 class Attempt(NamedTuple):
@@ -137,3 +138,19 @@ def steps_are_valid(problem: Problem, text: str) -> bool:
 def implies(problem: Problem, summary: str, answer: str) -> bool:
     """Can the answer be read off the summary?"""
     return any((a.steps(), a.expression()) == (summary, answer) for a in attempts(read(problem)[0]))
+
+
+def probes(solve: Solve, problems: list[Problem]) -> dict[str, dict[str, str]]:
+    """A digit is 2 c(answer) + [every step of the final response is true]."""
+    traces = {}
+    for where, chosen in (("test", problems), ("outside", out_of_range()[: len(problems)])):
+        for when, trained in (("before", False), ("after", True)):
+            final = [episode[-1] for episode in solve(chosen, trained)]
+            traces[f"{where}/{when}"] = "".join(str(2 * r.correct + steps_are_valid(r.problem, r.text)) for r in final)
+    return {"traces": traces}
+
+
+def task(splits: Splits) -> Task:
+    instruction = "Reach the target with + - * and each of the three numbers exactly once."
+    prompt = instruction, "the expression", (EXAMPLE,)
+    return Task(splits, grade, "countdown", *prompt, canonical=evaluate, ask=ask, gives_away=implies, probes=probes)

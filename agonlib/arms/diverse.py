@@ -1,24 +1,8 @@
 """The `diverse` arm: brevity and a different route, as weights beside the reward table."""
 
-import re
-
 from agonlib.rollouts import Rollout
+from agonlib.routes import distance, phrases  # noqa: F401 (both were released here)
 from agonlib.settings import Settings
-
-
-def phrases(text: str) -> set[tuple[str, ...]]:
-    words = re.findall(r"\w+|[^\w\s]", text.casefold())
-    return set(zip(words, words[1:], words[2:], strict=False))
-
-
-def distance(draft: str, challenge: str) -> float:
-    """From 0 to 1: the share of the draft's three-word phrases that the challenge does not reuse.
-
-    Only the draft's phrases count, so padding a copy earns nothing. Nor does cutting one short, or saying nothing:
-    a challenge made of the draft's phrases alone is at distance 0.
-    """
-    theirs, ours = phrases(draft), phrases(challenge)
-    return 1 - len(theirs & ours) / len(theirs) if theirs and ours - theirs else 0.0
 
 
 def brevity_and_diversity(duel: tuple[Rollout, Rollout], settings: Settings) -> float:
@@ -27,3 +11,6 @@ def brevity_and_diversity(duel: tuple[Rollout, Rollout], settings: Settings) -> 
     brevity = 1 - len(challenge) / settings.max_tokens
     route = distance(draft.summary, challenge.summary)
     return challenge.correct * (settings.length_weight * brevity + settings.diversity_weight * route)
+
+
+CHANGES = {"extra": brevity_and_diversity}

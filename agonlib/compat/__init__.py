@@ -50,6 +50,8 @@ MOVED = {
     "warm_up": "arms.latent.warm_up",
     "workers": "graders.workers",
 }
+# Names that agonlib.OLD had and the product no longer uses. They live in retired.py.
+RETIRED = {"escalation": ["traces"]}
 
 
 class _OldPaths:
@@ -63,7 +65,10 @@ class _OldPaths:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        sys.modules[module.__name__] = importlib.import_module("agonlib." + MOVED[module.__name__.partition(".")[2]])
+        old = module.__name__.partition(".")[2]
+        new = sys.modules[module.__name__] = importlib.import_module(f"agonlib.{MOVED[old]}")
+        for name in RETIRED.get(old, ()):
+            setattr(new, name, getattr(importlib.import_module("agonlib.compat.retired"), name))
 
 
 sys.meta_path.append(_OldPaths())

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from transformers import GradientCheckpointingLayer
 
-from agonlib.engine import distributed, scoring
+from agonlib.engine import distributed, scoring, stock
 from agonlib.engine.models import Base
 from agonlib.engine.sampling import generate, uniforms
 from agonlib.engine.unpack import unpacked
@@ -18,6 +18,8 @@ from agonlib.task import fingerprint
 
 # Takes some rollouts, their tokens' log-probabilities [B, T] and the mask [B, T]; gives their share of the loss.
 Loss = Callable[[list[Rollout], Tensor, Tensor], Tensor]
+# Takes a base, prompts and each response's random numbers [B, cap]; samples from whichever adapter is active.
+Decoder = Callable[[Base, Sequence[Prompt], Tensor, Sampling], list[Completion]]
 MAX_GRAD_NORM = 1.0
 FP16_LOSS_SCALE = 256.0  # lifts small gradients into float16's range
 
@@ -76,6 +78,7 @@ class Player:
             return []
         cap, done = self.settings.max_tokens, dict[int, Completion]()
         noise = uniforms(prompts, sampling, cap)
+        decoder: Decoder = stock.generate if self.settings.decoder == "stock" else generate
 
         def work() -> None:
             todo = sorted(set(range(len(prompts))) - set(done), key=lambda i: (-len(prompts[i].ids), prompts[i].ids, i))
@@ -84,7 +87,7 @@ class Player:
                     most = self.base.budget.sampling_rows(len(prompts[todo[0]].ids) + cap)
                     size = -(-len(todo) // -(-len(todo) // most))  # even batches, not full ones and a remnant
                     rows, todo = todo[:size], todo[size:]
-                    completions = generate(self.base, [prompts[i] for i in rows], noise[rows], sampling)
+                    completions = decoder(self.base, [prompts[i] for i in rows], noise[rows], sampling)
                     done.update(zip(rows, completions, strict=True))
 
         self.base.budget.retry(work)

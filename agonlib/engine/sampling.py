@@ -4,6 +4,7 @@ Responses that are the same so far share one row of the batch, and a finished on
 brings its own random numbers, so what it samples does not depend on the batch that it happens to be in.
 """
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -43,7 +44,18 @@ def nucleus(probs: Tensor, top_p: float) -> Tensor:
 def draw(cumulative: Tensor, uniform: Tensor) -> Tensor:
     """Invert each cumulative distribution at its own random number. [B, V] and [B] give [B]."""
     # 1 - uniform is above 0 and at most 1, so the search can land on no token of probability 0.
-    return torch.searchsorted(cumulative, (1 - uniform[:, None]) * cumulative[:, -1:])[:, 0]
+    return torch.searchsorted(cumulative, (1 - uniform[:, None]) * cumulative[:, -1:])[:, 0].clamp(
+        max=cumulative.shape[1] - 1
+    )
+
+
+def completion(base: Base, tokens: Sequence[int], logprobs: list[float]) -> Completion:
+    """What a row sampled, up to its first stop token."""
+    stops = base.chat.stops
+    ids = tuple(tokens[: next((i + 1 for i, token in enumerate(tokens) if token in stops), len(tokens))])
+    if math.isnan(sum(logprobs[: len(ids)])):
+        raise FloatingPointError("the model's output is not finite")
+    return Completion(ids, logprobs[: len(ids)], ids[-1] in stops, base.chat.decode(ids))
 
 
 def seat(branches: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -1,18 +1,17 @@
-"""Probe a trained game: cross-play between snapshots, whether the challenger reads, whether the steps are true.
+"""Probe a trained game: cross-play between snapshots, whether the challenger reads, and what its task asks.
 
 The result is escalation.json (docs/runs.md). Each probe is a string with one digit a problem.
 """
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from agonlib.arenas import countdown
-from agonlib.arms import diverse as diversity
+from agonlib import routes
 from agonlib.engine.player import Player
-from agonlib.measure.evaluation import Game, pick, play, untrained
+from agonlib.engine.seams import Game
+from agonlib.measure.evaluation import pick, solver, untrained
 from agonlib.rollouts import Rollout, Sampling
 from agonlib.store import checkpoints, logs
 from agonlib.task import Problem
@@ -63,11 +62,7 @@ def cross_play(game: Game, snapshots: dict[int, Path], problems: list[Problem], 
 
 def gives_away(game: Game, draft: Rollout) -> bool:
     """Does the summary hold the answer that was withheld?"""
-    if draft.answer is None:
-        return False
-    if game.task.kind == "countdown":
-        return countdown.implies(draft.problem, draft.summary, draft.answer)
-    return re.search(rf"(?<![\w.]){re.escape(draft.answer)}(?!\w|\.\d)", draft.summary) is not None
+    return draft.answer is not None and game.task.gives_away(draft.problem, draft.summary, draft.answer)
 
 
 def reading(game: Game, order: Sequence[Player], problems: list[Problem], sampling: Sampling) -> dict[str, str]:
@@ -87,23 +82,11 @@ def reading(game: Game, order: Sequence[Player], problems: list[Problem], sampli
     answers = {name: game.respond(challenger, given, sampling.then("read")) for name, given in prompts.items()}
     marks = {name: right(rollouts) for name, rollouts in answers.items()}
     pairs = [(draft.summary, answer.summary) for draft, answer in zip(drafts, answers["rival"], strict=True)]
-    marks["other_route"] = [diversity.distance(*pair) > 0.5 for pair in pairs]
+    marks["other_route"] = [routes.distance(*pair) > 0.5 for pair in pairs]
     marks["padded"] = [len(ours.split()) > 1.25 * len(theirs.split()) for theirs, ours in pairs]
     marks["gives_away"] = [gives_away(game, draft) for draft in drafts]
     by_problem = {name: dict(zip(kept, bits(values), strict=True)) for name, values in marks.items()}
     return {name: "".join(found.get(problem, "-") for problem in problems) for name, found in by_problem.items()}
-
-
-def traces(game: Game, order: Sequence[Player], problems: list[Problem], sampling: Sampling) -> dict[str, str]:
-    """Countdown only: a digit is 2 c(answer) + [every step of the final response is true]."""
-    result = {}
-    for where, chosen in (("test", problems), ("outside", countdown.out_of_range()[: len(problems)])):
-        for when, players in (("before", untrained(game, order)), ("after", order)):
-            final = play(game, players, chosen, sampling)[-1]
-            result[f"{where}/{when}"] = digits(
-                right(final), [countdown.steps_are_valid(r.problem, r.text) for r in final]
-            )
-    return result
 
 
 def measure(game: Game, order: Sequence[Player], snapshots: dict[int, Path], most: int) -> dict[str, Any]:
@@ -113,6 +96,4 @@ def measure(game: Game, order: Sequence[Player], snapshots: dict[int, Path], mos
         result["cross_play"] = cross_play(game, snapshots, problems, sampling)
     if game.arm.cascade:
         result["reading"] = reading(game, order, problems, sampling)
-    if game.task.kind == "countdown":
-        result["traces"] = traces(game, order, problems, sampling)
-    return result
+    return result | game.task.probes(solver(game, order, sampling), problems)

@@ -8,10 +8,10 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from agonlib.engine.player import Player
-from agonlib.rollouts import Rollout, Sampling
-from agonlib.task import Problem, Task, fingerprint
+from agonlib.engine.seams import Game
+from agonlib.rollouts import Episode, Rollout, Sampling
+from agonlib.task import Problem, Solve, Task, fingerprint
 
-Game = Any  # an agon.Game; this package does not import the method
 Stages = tuple[list[Rollout], ...]  # the drafts, and in a cascade the challenges after them
 BASELINES: dict[object, dict[str, Any]] = {}
 
@@ -58,6 +58,15 @@ def play(game: Game, order: Sequence[Player], problems: Sequence[Problem], sampl
 
 def untrained(game: Game, order: Sequence[Player]) -> list[Player]:
     return [Player("base", player.base, game.settings) for player in order]
+
+
+def solver(game: Game, order: Sequence[Player], sampling: Sampling) -> Solve:
+    """All that a task's probes and picture get of a game."""
+
+    def solve(problems: Sequence[Problem], trained: bool) -> list[Episode]:
+        return list(zip(*play(game, order if trained else untrained(game, order), problems, sampling), strict=True))
+
+    return solve
 
 
 def baseline(game: Game, order: Sequence[Player], problems: Sequence[Problem], sampling: Sampling) -> dict[str, Any]:
@@ -112,13 +121,9 @@ def evaluate(game: Game, order: Sequence[Player], problems: Sequence[Problem]) -
         elif arm.trained:
             methods |= {f"{name}-{player.name}": stages for player, stages in alone.items()}
             methods[name] = cascade(*order) if arm.cascade else alone[order[0]]
-            for control, prompts in (
-                arm.channel.controls(game, order[1], methods[name][0]).items() if arm.channel else ()
-            ):
-                methods[f"{name}-{control}"] = (
-                    methods[name][0],
-                    game.respond(order[1], prompts, sampling.then("challenge")),
-                )
+            drafts = methods[name][0]
+            for control, prompts in game.channel.controls(game, order[-1], drafts).items():
+                methods[f"{name}-{control}"] = drafts, game.respond(order[-1], prompts, sampling.then("challenge"))
             if arm.cascade and len(game.players) == 2 and game.settings.escalation:
                 result["other_order"] = rows((r.correct for r in cascade(*order[::-1])[-1]), samples)
     return result | {"methods": before | {method: outcome(stages, samples) for method, stages in methods.items()}}

@@ -1,25 +1,25 @@
 """What a run folder records about its game, and the scoring that closes a run."""
 
+import io
 import sys
 from typing import Any
 
+from agonlib.engine.player import Player
+from agonlib.engine.seams import Game
 from agonlib.measure import escalation, evaluation
-from agonlib.measure.evaluation import Game
 from agonlib.rollouts import Sampling
-from agonlib.store import checkpoints
-from agonlib.store.runs import Run
+from agonlib.store import checkpoints, rules
+from agonlib.store.runs import Run, write_atomically
 from agonlib.task import fingerprint
 
 
 def facts(game: Game) -> dict[str, Any]:
     """For config.json, beside the settings: what was in effect, and what resuming must find unchanged."""
-    arm, base, splits = game.arm, game.players[0].base, game.task.splits
-    rules = {name: getattr(value, "__name__", value) for name, value in vars(arm).items()}
-    rules["rewards"] = [[*outcome, *paid] for outcome, paid in arm.rewards.items()]
+    base, splits = game.players[0].base, game.task.splits
     parts = {"train": splits.train, "validation": splits.validation, "test": splits.test}
     digest = fingerprint(repr([fingerprint(repr(problem)) for part in parts.values() for problem in part]))
     return {
-        "arm": rules,
+        "arm": rules.of(game.arm),
         "task": game.task.kind,
         "problems": {name: len(part) for name, part in parts.items()} | {"digest": f"{digest:016x}"},
         "effective": {
@@ -39,8 +39,11 @@ def outcomes(game: Game, step: int) -> dict[str, Any]:
 
 def probe(run: Run, game: Game, names: list[str], problems: int) -> None:
     """Write escalation.json. `names` are the players in the order that validation chose."""
-    order = [player for name in names for player in game.players if player.name == name]
-    run.write("escalation.json", escalation.measure(game, order, checkpoints.snapshots(run), problems))
+    run.write("escalation.json", escalation.measure(game, _named(game, names), checkpoints.snapshots(run), problems))
+
+
+def _named(game: Game, names: list[str]) -> list[Player]:
+    return [player for name in names for player in game.players if player.name == name]
 
 
 def score(run: Run, game: Game, step: int) -> None:
@@ -49,4 +52,9 @@ def score(run: Run, game: Game, step: int) -> None:
     result = outcomes(game, step)
     if game.settings.escalation and game.arm.trained:
         probe(run, game, result["order"], game.settings.escalation)
+    if game.task.picture:
+        solve = evaluation.solver(game, _named(game, result["order"]), Sampling((game.settings.seed, "picture")))
+        figure = game.task.picture(solve, evaluation.pick(game.task.splits.test, game.settings.eval_problems))
+        figure.savefig(png := io.BytesIO(), format="png")
+        write_atomically(run.path / "picture.png", png.getvalue())
     run.write("outcomes.json", result)

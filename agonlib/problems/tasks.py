@@ -2,10 +2,12 @@
 
 import sys
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
-from agonlib.arenas import arithmetic, countdown
+from agonlib import arenas, plugins
 from agonlib.errors import UserError
 from agonlib.graders import code as code_grader
 from agonlib.graders.math import grader as math_grader
@@ -13,7 +15,8 @@ from agonlib.problems import sources
 from agonlib.settings import Settings
 from agonlib.task import Example, Problem, Splits, Task
 
-GENERATED = {"countdown": countdown.splits, "arithmetic": arithmetic.splits}
+_ARENAS = {name: import_module(path) for name, path in plugins.discover(arenas.__name__, arenas.__path__).items()}
+GENERATED = {name: arena.splits for name, arena in _ARENAS.items()}
 PARTS = ("train", "validation", "test")
 MATH_EXAMPLE = Example(
     "A shelf holds 3 boxes of 8 pens. 5 pens are sold. How many are left?",
@@ -21,9 +24,7 @@ MATH_EXAMPLE = Example(
     "There are 3 * 8 = 24 pens. 24 - 5 = 19 are left.",
     "19",
 )
-COUNTDOWN_EXAMPLE = Example(
-    "use 2 4 16 to make 36", "2 + 16 = 18 , 18 + 4 = 22", "2 * 16 = 32 , 32 + 4 = 36", "(2 * 16) + 4"
-)
+COUNTDOWN_EXAMPLE = _ARENAS["countdown"].EXAMPLE
 CODE_EXAMPLE = Example(
     "Read two integers from one line and print their sum.",
     "Split the line and add the two numbers.",
@@ -32,20 +33,20 @@ CODE_EXAMPLE = Example(
 )
 
 
+def _unparsed(problems: Sequence[Problem]) -> dict[Problem, str]:
+    places = math_grader.unreadable([problem.answer for problem in problems])
+    return {problems[i]: "its gold answer cannot be parsed" for i in places}
+
+
 def make_task(kind: str, splits: Splits, unsafe_code: bool = False) -> Task:
-    if kind == "countdown":
-        instruction = "Reach the target with + - * and each of the three numbers exactly once."
-        examples = (COUNTDOWN_EXAMPLE,)
-        return Task(
-            splits, countdown.grade, kind, instruction, "the expression", examples, canonical=countdown.evaluate
-        )
+    """The one place where a task's name is looked at."""
+    if kind in _ARENAS:
+        return _ARENAS[kind].task(splits)
     if kind == "code":
         instruction = "Solve the problem in Python 3, with the standard library, standard input and standard output."
         grade, examples = code_grader.grader(unsafe_code), (CODE_EXAMPLE,)
         return Task(splits, grade, kind, instruction, "the program", examples, code_grader.explanation, canonical=None)
-    return Task(
-        splits, math_grader.grade, kind, examples=arithmetic.EXAMPLES if kind == "arithmetic" else (MATH_EXAMPLE,)
-    )
+    return Task(splits, math_grader.grade, kind, examples=(MATH_EXAMPLE,), unusable=_unparsed)
 
 
 def task_for(splits: Splits, unsafe_code: bool = False) -> Task:
@@ -55,6 +56,8 @@ def task_for(splits: Splits, unsafe_code: bool = False) -> Task:
 
 
 def load_task(data: str, unsafe_code: bool = False) -> Task:
+    if plugins.file_of(data):
+        return plugins.load(data, "task", Task)
     return make_task(data, GENERATED[data]()) if data in GENERATED else task_for(sources.load(data), unsafe_code)
 
 
@@ -80,14 +83,14 @@ def transfer_task(settings: Settings, trained_on: str) -> Task:
 
 
 def question(text: str, kind: str) -> tuple[Task, Problem, bool]:
-    """The task and the problem for `--ask`, and whether it can be graded: only Countdown needs no gold answer."""
+    """The task and the problem for `--ask`, and whether it can be graded with no gold answer."""
     if not text.strip():
         raise UserError("--ask needs a problem.")
     if kind == "own":
         raise UserError("This run's task was made in Python, so ask there: eval.load_game(folder, task).")
     task = make_task(kind, Splits([], [], []), unsafe_code=True)  # no program is run: its grader is replaced below
-    if kind == "countdown":
-        return task, countdown.ask(text), True
+    if task.ask:
+        return task, task.ask(text), True
     return replace(task, grade=lambda problem, answer: False), Problem(text), False
 
 
@@ -96,10 +99,7 @@ def prepare(task: Task, settings: Settings, training: bool = False) -> Task:
     from agonlib.engine import distributed, models  # they bring torch, which grading saved responses can do without
 
     everything = [problem for part in PARTS for problem in getattr(task.splits, part)]
-    reasons: dict[Problem, str] = {}
-    if task.kind == "math":
-        for i in math_grader.unreadable([problem.answer for problem in everything]):
-            reasons[everything[i]] = "its gold answer cannot be parsed"
+    reasons, notes = dict(task.unusable(everything)), list(task.splits.notes)
     for problem in everything:
         if problem.tests and (reason := code_grader.unjudgeable(problem)):
             reasons[problem] = f"it {reason}"
@@ -110,15 +110,14 @@ def prepare(task: Task, settings: Settings, training: bool = False) -> Task:
         for problem in doubtful:  # a token is a byte at least, so the others fit
             if len(chat.tokenizer.encode(problem.text, add_special_tokens=False, verbose=False)) > room:
                 reasons[problem] = f"its prompt is over --max-prompt-tokens {settings.max_prompt_tokens}"
+        if name == "pocket" and any("<unk>" in chat.tokenizer.tokenize(problem.text) for problem in everything[:20]):
+            notes.append("The pocket model knows only Countdown and will solve none of these: try --preset smol.")
 
-    notes = list(task.splits.notes)
     for reason, count in Counter(reasons[problem] for problem in everything if problem in reasons).items():
         first = next(problem for problem, why in reasons.items() if why == reason)
         gold = f" (gold {first.answer[:40]!r})" if first.answer else ""
         notes.append(f"Left out {count} of {len(everything)} problems, such as {first.text[:50]!r}{gold}: {reason}.")
     train, validation, test = ([p for p in getattr(task.splits, part) if p not in reasons] for part in PARTS)
-    if settings.model == "pocket" and task.kind not in ("countdown", "own"):
-        notes.append("The pocket model knows only Countdown and will solve none of these: try --preset smol.")
     if training and train and not validation:
         notes.append("There is no validation problem to choose the cascade's direction, so A drafts.")
     for note in notes * (distributed.RANK == 0):

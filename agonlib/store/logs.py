@@ -32,6 +32,7 @@ def record(draft: Rollout, challenge: Rollout) -> Record:
             "well_formed": r.well_formed,
             "finished": r.completion.finished,
             "tokens": len(r),
+            "terms": {name: round(float(value), 4) for name, value in r.terms.items()},
             "reward": round(r.reward, 4),
             "advantage": round(r.advantage, 4),
         }
@@ -121,7 +122,7 @@ def warnings(history: Sequence[Record], settings: Settings) -> list[str]:
 
 def unpaid(duel: Record, graded: bool) -> Record:
     """A duel played outside training has no rewards, and without a gold answer no verdicts either."""
-    void = {"reward", "advantage"} | (set() if graded else {"correct", "outcome"})
+    void = {"terms", "reward", "advantage"} | (set() if graded else {"correct", "outcome"})
     return {k: unpaid(v, graded) if k in ROLES else v for k, v in duel.items() if k not in void}
 
 

@@ -14,12 +14,18 @@ from filelock import FileLock, Timeout
 
 from agonlib.errors import UserError
 from agonlib.settings import Settings, flag
+from agonlib.store import migrations
 
 FORMAT = 1
 HOME = Path("runs")
 LOGS = ("metrics.jsonl", "transcripts.jsonl")
 LIBRARIES = ("torch", "transformers", "peft", "bitsandbytes", "math-verify")
-MAY_CHANGE = ("save_every", "unsafe_code", "data")  # on resuming; the data is compared by its content instead
+MAY_CHANGE = (
+    "save_every",
+    "unsafe_code",
+    "decoder",
+    "data",
+)  # on resuming; the data is compared by its content instead
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -78,7 +84,7 @@ class Run:
         version = config.get("format_version") if isinstance(config, dict) else None
         if version != FORMAT:
             raise UserError(f"{self.path} has format version {version}, not {FORMAT}: upgrade Agon, or check the path.")
-        return config
+        return migrations.config(config)
 
     @property
     def settings(self) -> Settings:

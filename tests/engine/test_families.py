@@ -70,6 +70,16 @@ def test_sampling_and_scoring_agree_with_the_plain_model(game, temperature):
         assert not any(stops[:-1]) and stops[-1] == r.completion.finished and (stops[-1] or len(r) == 20)
 
 
+@pytest.mark.parametrize("top_p", [1.0, 0.8])
+def test_the_fast_decoder_samples_what_the_stock_one_does(game, top_p):
+    player, how = game.players[1], Sampling((0,), 1.5, top_p)
+    fast = game.draft(player, ASKED, how)
+    player.settings = replace(player.settings, decoder="stock")
+    for ours, theirs in zip(fast, game.draft(player, ASKED, how), strict=True):
+        assert (ours.completion.tokens, ours.text) == (theirs.completion.tokens, theirs.text)
+        assert ours.completion.logprobs == pytest.approx(theirs.completion.logprobs, abs=2e-4)
+
+
 def test_near_zero_temperature_our_loop_is_greedy_generate(game):
     player = game.players[1]
     base, rollouts = player.base, game.draft(player, ASKED[2:], Sampling((0,), 1e-5, top_p=1.0))

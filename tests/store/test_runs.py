@@ -137,6 +137,8 @@ def test_both_adapters_load_with_plain_peft(finished):
         name = json.loads((folder / "adapter_config.json").read_text())["base_model_name_or_path"]
         nf4 = transformers.BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
         base = transformers.AutoModelForCausalLM.from_pretrained(name, quantization_config=nf4, device_map="cpu")
+        for module in base.modules():  # else such a processor rounds to bfloat16, whatever the dtype
+            module.support_avx512bf16_for_cpu = False
         model = PeftModel.from_pretrained(base, folder)
         (r,) = game.draft(player, PROBLEMS[:1], Sampling((0,), 1.0, 1.0))
         logits = model(torch.tensor([r.prompt.ids + r.completion.tokens])).logits[0, len(r.prompt.ids) - 1 : -1]

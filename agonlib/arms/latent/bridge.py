@@ -7,7 +7,7 @@ warm_up.py teaches the bridge its first words.
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -16,12 +16,12 @@ from torch import Tensor, nn
 from agonlib.engine import attention
 from agonlib.engine.player import Player
 from agonlib.engine.prefill import pad
+from agonlib.engine.seams import Game
 from agonlib.errors import UserError
 from agonlib.responses import THINK_CLOSE
 from agonlib.rollouts import Prompt, Rollout
 from agonlib.task import Problem, fingerprint
 
-Game = Any  # an agon.Game
 CHUNK = 4  # states for each soft token
 DEPTH = 0.5  # they are taken half way up the drafter's layers
 PACE = 0.1  # of the adapter's learning rate: at the full rate, RL's noise undoes the warm-up
@@ -69,7 +69,7 @@ def rival_of(game: Game, player: Player) -> Player:
     return game.players[0] if player is game.players[-1] else game.players[-1]
 
 
-def attach(game: Game, make_bridge: Any = Bridge) -> None:
+def attach(game: Game, make_bridge: Callable[[int, int], nn.Module] = Bridge) -> None:
     """Give each player a bridge from its rival's width to its own. It is trained and saved with the adapter."""
     if game.settings.kl:
         raise UserError("The latent arm has no reference policy for a KL penalty: leave out --kl.")

@@ -13,10 +13,10 @@ import torch
 from tqdm.auto import trange
 
 from agonlib.arms.latent import bridge as latent
-from agonlib.arms.latent.bridge import Game
 from agonlib.arms.latent.muon import Muon
 from agonlib.engine import distributed
 from agonlib.engine.player import Player
+from agonlib.engine.seams import Game
 from agonlib.rollouts import Rollout, Sampling
 from agonlib.task import Problem
 

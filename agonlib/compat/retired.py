@@ -1,0 +1,33 @@
+"""Released names that the product no longer uses."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from agonlib.arenas import countdown
+from agonlib.arms.latent import Latent
+from agonlib.engine.player import Player
+from agonlib.engine.seams import Game
+from agonlib.measure.evaluation import solver
+from agonlib.rollouts import Sampling
+from agonlib.task import Problem
+
+
+def traces(game: Game, order: Sequence[Player], problems: list[Problem], sampling: Sampling) -> dict[str, str]:
+    return countdown.probes(solver(game, order, sampling), problems)["traces"]
+
+
+class ModuleChannel(Latent):
+    """A channel in its released form: a module with the three functions of latent/bridge.py."""
+
+    def __init__(self, module: Any) -> None:
+        self.module = module
+
+    def attach(self, game: Game) -> None:
+        self.module.attach(game)
+
+    def brief(self, game: Game, challenger: Player, prompts: list[Any], drafts: Sequence[Any]) -> list[Any]:
+        problems = [prompt.problem for prompt in prompts]
+        return self.module.brief(game, challenger, problems, drafts) if challenger.reader else prompts
+
+    def controls(self, game: Game, challenger: Player, drafts: Sequence[Any]) -> dict[str, list[Any]]:
+        return self.module.controls(game, challenger, drafts)

@@ -1,0 +1,80 @@
+"""The parts that an arm may bring, and what they may ask of a game. agon.py has the paper's own."""
+
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import NamedTuple, Protocol
+
+from agonlib.engine.player import Player
+from agonlib.rollouts import Duel, Episode, Prompt, Rollout, Sampling, Terms
+from agonlib.settings import Settings
+from agonlib.task import Problem, Task
+
+
+class Play(NamedTuple):
+    """Who speaks in training, and after reading what."""
+
+    # (game, drafter, challenger, problems, sampling) -> an episode for each entry of `problems`
+    sample: Callable[["Game", Player, Player, list[Problem], Sampling], list[Duel]]
+    roles: tuple[str, ...] = ("draft", "challenge")  # of an episode's rollouts. A group is a problem and a role.
+
+
+# (game, one problem's episodes) -> for each episode, the terms of each of its rollouts
+Pay = Callable[["Game", Sequence[Episode]], Sequence[Sequence[Terms]]]
+
+
+class Channel:
+    """What passes from a draft to the challenger. This one is the paper's: the summary, as text."""
+
+    def attach(self, game: "Game") -> None:
+        """Give the players what they need to read it."""
+
+    def warm_up(self, game: "Game") -> dict[str, int]:
+        """Teach them to read it before the first step, and return the cost."""
+        return {}
+
+    def brief(self, game: "Game", challenger: Player, prompts: list[Prompt], drafts: Sequence[Rollout]) -> list[Prompt]:
+        """`prompts` hold the summaries as text."""
+        return prompts
+
+    def controls(self, game: "Game", challenger: Player, drafts: Sequence[Rollout]) -> dict[str, list[Prompt]]:
+        """Briefings, by name, whose scores show whether the channel is used."""
+        return {}
+
+    @staticmethod
+    def of(given: object) -> "Channel":
+        if given is None or isinstance(given, Channel):
+            return given or Channel()
+        return import_module("agonlib.compat.retired").ModuleChannel(given)
+
+
+class Arm(Protocol):
+    @property
+    def exchange(self) -> bool: ...
+    @property
+    def cascade(self) -> bool: ...
+    @property
+    def trained(self) -> bool: ...
+    @property
+    def plain_grpo(self) -> bool: ...
+    def terms(self, duel: Episode, settings: Settings) -> tuple[Terms, Terms]: ...
+
+
+class Game(Protocol):
+    """An agon.Game, as this package sees it."""
+
+    task: Task
+    settings: Settings
+    players: list[Player]
+    channel: Channel
+
+    @property
+    def arm(self) -> Arm: ...
+    def roles(self, step: int) -> tuple[Player, Player]: ...
+    def prompt(self, player: Player, problem: Problem, summary: str | None = None) -> Prompt: ...
+    def respond(self, player: Player, prompts: Sequence[Prompt], sampling: Sampling) -> list[Rollout]: ...
+    def draft(self, drafter: Player, problems: Sequence[Problem], sampling: Sampling) -> list[Rollout]: ...
+    def brief(self, challenger: Player, problems: Sequence[Problem], drafts: Sequence[Rollout]) -> list[Prompt]: ...
+    def challenge(self, challenger: Player, drafts: Sequence[Rollout], sampling: Sampling) -> list[Rollout]: ...
+    def cascade(
+        self, drafter: Player, challenger: Player, problems: Sequence[Problem], sampling: Sampling
+    ) -> list[Duel]: ...

@@ -1,0 +1,27 @@
+"""Bring what an earlier release wrote up to date as it is read. The files stay as they are."""
+
+from typing import Any
+
+Record = dict[str, Any]
+
+
+def config(saved: Record) -> Record:
+    """The first release named the latent channel by its module, and an arm had no play or pay of its own."""
+    rules = {"play": None, "pay": None} | saved["arm"]
+    return saved | {"arm": rules | ({"channel": "Latent"} if rules["channel"] == "agonlib.latent" else {})}
+
+
+def transcript(duel: Record, rules: Record) -> Record:
+    """The first release recorded a reward without its terms. They follow from the arm's rules."""
+    if "terms" in duel["draft"]:
+        return duel
+    table, sides = {(a, b): paid for a, b, *paid in rules["rewards"]}, {}
+    for seat, (role, rival) in enumerate(
+        {"draft": duel["draft"]["correct"], "challenge": duel["rival_correct"]}.items()
+    ):
+        terms = {"table": table[bool(rival), bool(duel["challenge"]["correct"])][seat]}
+        terms["format"] = rules["format_reward"] * duel[role]["well_formed"]
+        if extra := round(duel[role]["reward"] - sum(terms.values()), 4):
+            terms[rules["extra"] or "other"] = extra
+        sides[role] = duel[role] | {"terms": terms}
+    return duel | sides

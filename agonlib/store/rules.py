@@ -1,0 +1,38 @@
+"""An arm's rules, written down. What is data is saved whole, and what is code by its name alone."""
+
+from dataclasses import replace
+from typing import Any, TypeVar
+
+Arm = TypeVar("Arm", bound=Any)
+CODE = ("extra", "channel", "play", "pay")
+
+
+def _name(part: Any) -> str | None:
+    part = getattr(part, "sample", part)  # a play goes by its function
+    name = part and getattr(part, "__name__", type(part).__name__)
+    return "Latent" if name == "agonlib.arms.latent.bridge" else name  # that channel was released as a module
+
+
+def of(arm: Any) -> dict[str, Any]:
+    table = [[*outcome, *paid] for outcome, paid in arm.rewards.items()]
+    return vars(arm) | {"rewards": table} | {part: _name(getattr(arm, part)) for part in CODE}
+
+
+def restore(saved: dict[str, Any], *known: Arm) -> tuple[Arm, list[str]]:
+    """The saved arm, with the code that the `known` arms have under the same names, and the parts that none has."""
+    data = {name: value for name, value in saved.items() if name in vars(known[0])}
+    data["rewards"] = {(a, b): tuple(paid) for a, b, *paid in saved["rewards"]}
+    for part in CODE:
+        data[part] = next((getattr(arm, part) for arm in known if _name(getattr(arm, part)) == saved[part]), None)
+    return replace(known[0], **data), [part for part in CODE if saved[part] and not data[part]]
+
+
+def show_table(arm: Any) -> str:
+    if arm.pay:
+        return f"The function {_name(arm.pay)} pays, in place of a table."
+    word = {True: "right", False: "wrong"}
+    lines = ["draft  challenge  drafter gets  challenger gets"]
+    lines += [f"{word[a]:7}{word[b]:11}{paid[0]:12g}{paid[1]:17g}" for (a, b), paid in arm.rewards.items()]
+    lines += [f"Each gets {arm.format_reward:g} more for a well-formed response."]
+    lines += [f"The challenger also gets {_name(arm.extra)}."] if arm.extra else []
+    return "\n".join(lines)

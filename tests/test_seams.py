@@ -1,0 +1,117 @@
+"""An arm or a task is one new file, and a saved run gives back the rules that it was trained by."""
+
+import json
+import shutil
+import warnings
+from dataclasses import replace
+
+import pytest
+from conftest import COUNTDOWN, PROBLEMS, QUICK, ROOT, make_game, python
+
+import agon
+import eval as evaluate
+import train
+from agonlib.analysis import report
+from agonlib.engine.seams import Channel
+from agonlib.errors import UserError
+from agonlib.settings import preset
+from agonlib.store import logs, migrations, rules
+from agonlib.store.runs import Run
+
+REPLY = '''
+"""The drafter has the last word."""
+from agonlib.engine.seams import Play
+
+def reply(game, drafter, challenger, problems, sampling):
+    drafts, challenges = zip(*game.cascade(drafter, challenger, problems, sampling))
+    return list(zip(drafts, challenges, game.challenge(drafter, challenges, sampling.then("reply"))))
+
+def by_seat(game, episodes):
+    return [[{"right": 2 * r.correct, "seat": seat} for seat, r in enumerate(episode)] for episode in episodes]
+
+CHANGES = {"play": Play(reply, ("draft", "challenge", "reply")), "pay": by_seat}
+'''
+SUMS = """
+from matplotlib.figure import Figure
+from agonlib.arenas import countdown
+from agonlib.task import Task, split_by_hash
+
+def splits():
+    return split_by_hash(countdown.make_problem((a, b, 9), a + b + 9) for a in range(1, 13) for b in range(a, 13))
+
+def picture(solve, problems):
+    figure = Figure()
+    figure.subplots().bar(["before", "after"], [sum(e[-1].correct for e in solve(problems, t)) for t in (False, True)])
+    return figure
+
+def probes(solve, problems):
+    return {"adds <twice>": "".join(str(int(e[-1].text.count("+") > 1)) for e in solve(problems, True))}
+
+def task(splits):
+    return Task(splits, countdown.grade, "sums", probes=probes, picture=picture)
+"""
+BRIEF = {"steps": 1, "problems": 2, "group": 2, "eval_problems": 2, "eval_samples": 1, "escalation": 0}
+
+
+def test_an_arm_with_its_own_play_and_a_task_with_its_own_picture_are_one_file_each(tmp_path):
+    shutil.copytree(ROOT / "agonlib", tmp_path / "agonlib")
+    for name in ("agon.py", "train.py"):
+        shutil.copy(ROOT / name, tmp_path)
+    (tmp_path / "agonlib" / "arms" / "last_word.py").write_text(REPLY)
+    (tmp_path / "agonlib" / "arenas" / "sums.py").write_text(SUMS)
+    flags = ["--preset", "pocket", "--arm", "last-word", "--data", "sums", "--steps", 1, "--escalation", 3]
+    result = python("train.py", *QUICK, *flags, "--out", "run", cwd=tmp_path)
+    assert result.returncode == 0 and "last-word-b" in result.stdout, result.stderr
+
+    run = Run(tmp_path / "run")
+    last = run.lines("transcripts.jsonl")[0]["challenge"]
+    assert last["player"] == "a" and last["terms"] == {"right": 2 * last["correct"], "seat": 2}
+    assert (run.config["arm"]["play"], run.config["arm"]["pay"]) == ("reply", "by_seat")
+    page = (run.path / "report.html").read_text(encoding="utf-8")
+    assert "(right) + 2 (seat)" in page and "adds &lt;twice&gt;" in page
+    assert report._embedded((run.path / "picture.png").read_bytes(), "sums") in page
+
+
+@pytest.mark.parametrize("name", ["agon-short", "compete"])
+def test_the_recorded_terms_add_up_and_equal_those_worked_out_for_the_first_format(name):
+    game = make_game(name)
+    duels = game.play(PROBLEMS, 0)
+    game.score(duels)
+    saved = json.loads(json.dumps(rules.of(game.arm)))
+    for i, duel in enumerate(duels):
+        record = logs.record(*duel) | {"rival_correct": duels[i if game.arm.exchange else i - i % 4].draft.correct}
+        old = record | {role: {k: v for k, v in record[role].items() if k != "terms"} for role in logs.ROLES}
+        for role, rollout in zip(logs.ROLES, duel, strict=True):
+            worked_out = migrations.transcript(old, saved)[role]["terms"]
+            assert {k: v for k, v in worked_out.items() if v} == {k: v for k, v in rollout.terms.items() if v}
+            assert sum(record[role]["terms"].values()) == rollout.reward
+
+
+def brevity(duel, settings):
+    return -len(duel.challenge) / 100
+
+
+def test_a_saved_run_gives_back_its_own_rules_and_names_the_code_that_it_lacks(tmp_path):
+    harsh = agon.Arm({**agon.AGON, (True, False): (3, -1)}, format_reward=0.1, rotate=False, extra=brevity)
+    train.train(preset(**BRIEF), tmp_path, arm=harsh, task=replace(COUNTDOWN, kind="own"))  # saved as `agon`
+    with pytest.warns(UserWarning) as said:
+        game, _ = evaluate.load_game(tmp_path)
+    assert game.arm == replace(harsh, extra=None)
+    assert "the extra brevity" in str(said[0].message) and "pass task=" in str(said[1].message)
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        assert evaluate.load_game(tmp_path, replace(COUNTDOWN, kind="own"), harsh)[0].arm == harsh
+
+    class Whisper(Channel):
+        pass
+
+    run = Run(tmp_path)
+    run.write("config.json", run.config | {"arm": rules.of(replace(harsh, channel=Whisper()))})
+    with pytest.raises(UserError, match="the channel Whisper"):
+        evaluate.load_game(tmp_path)
+
+
+def test_every_arm_survives_being_saved():
+    for arm in agon.ARMS.values():
+        assert rules.restore(json.loads(json.dumps(rules.of(arm))), *agon.ARMS.values()) == (arm, [])
+    first = {"arm": {"channel": "agonlib.latent"}}
+    assert migrations.config(first)["arm"].items() <= rules.of(agon.ARMS["latent"]).items()
