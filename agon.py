@@ -138,7 +138,7 @@ class Game:
         """Sample one response for each prompt, cut it into its parts and have its answer graded."""
         rollouts = []
         for prompt, completion in zip(prompts, player.sample(prompts, sampling), strict=True):
-            response = parse(completion.text, self.settings.thinking, completion.finished)
+            response = parse(completion.text, player.base.chat.thinking, completion.finished)
             summary = self.task.withhold(response.summary, response.answer)
             well_formed = response.well_formed and completion.finished
             verdict = self.task.submit(prompt.problem, response.answer)

@@ -12,7 +12,7 @@ from tqdm.auto import tqdm
 import agon
 from agonlib import plugins
 from agonlib.analysis import report, results
-from agonlib.engine import cpu, distributed
+from agonlib.engine import cards, cpu, distributed
 from agonlib.errors import UserError, command, parse_flags
 from agonlib.measure import dry_run, finish
 from agonlib.problems import tasks
@@ -149,6 +149,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         plan = [replace(common, arm=name, seed=seed) for seed in dict.fromkeys(flags.seed) for name in arms]
         say = print if distributed.RANK == 0 else lambda *_: None
         say(f"Preset {common.preset}, {why}.")
+        cards.report_unused()
         if flags.dry_run:
             return say(dry_run.describe(plan[0], {name: agon.show_table(arm) for name, arm in arms.items()}))
 

@@ -22,7 +22,7 @@ MOVED = {
     "evaluation": "measure.evaluation",
     "findings": "analysis.findings",
     "finish": "measure.finish",
-    "fused": "engine.fused",
+    "fused": "compat.fused",
     "latent": "arms.latent.bridge",
     "logs": "store.logs",
     "math_algebra": "graders.math.algebra",
@@ -51,7 +51,7 @@ MOVED = {
     "workers": "graders.workers",
 }
 # Names that agonlib.OLD had and the product no longer uses. They live in retired.py.
-RETIRED = {"escalation": ["traces"]}
+RETIRED = {"escalation": ["traces"], "prefill": ["Context"], "sampling": ["seat"]}
 
 
 class _OldPaths:

@@ -3,9 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
+from torch import Tensor
+from transformers import DynamicCache
+
 from agonlib.arenas import countdown
 from agonlib.arms.latent import Latent
+from agonlib.engine.models import Base
 from agonlib.engine.player import Player
+from agonlib.engine.prefill import pad
 from agonlib.engine.seams import Game
 from agonlib.measure.evaluation import solver
 from agonlib.rollouts import Sampling
@@ -31,3 +37,32 @@ class ModuleChannel(Latent):
 
     def controls(self, game: Game, challenger: Player, drafts: Sequence[Any]) -> dict[str, list[Any]]:
         return self.module.controls(game, challenger, drafts)
+
+
+def seat(branches: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Order the (row, next token) pairs so that as many as can keep their row: the others' caches must be copied."""
+    stay = {row: (row, token) for row, token in branches if row < len(branches)}
+    move = (branch for branch in branches if stay.get(branch[0]) != branch)
+    return [stay.get(row) or next(move) for row in range(len(branches))]
+
+
+class Context:
+    """`hidden` [B, D] predicts each row's next token."""
+
+    def __init__(self, base: Base, prompts: Sequence[tuple[int, ...]]) -> None:
+        self.base, self.cache = base, DynamicCache(config=base.config)
+        ids, self.mask = pad(prompts, base.device, left=True)
+        self.run(ids)
+
+    def run(self, ids: Tensor) -> None:
+        positions = (self.mask.cumsum(1)[:, -ids.shape[1] :] - 1).clamp(min=0)  # padding takes no position
+        self.hidden = self.base.states(ids, position_ids=positions, attention_mask=self.mask, cache=self.cache)[:, -1]
+
+    def read(self, sources: list[int], tokens: list[int]) -> None:
+        """Row i becomes what row `sources[i]` was, followed by `tokens[i]`."""
+        if sources != list(range(len(self.mask))):
+            rows = torch.tensor(sources, device=self.base.device)
+            self.cache.reorder_cache(rows)  # the one such method that recurrent layers have too
+            self.mask = self.mask[rows]
+        self.mask = torch.nn.functional.pad(self.mask, (0, 1), value=True)
+        self.run(torch.tensor(tokens, device=self.base.device)[:, None])

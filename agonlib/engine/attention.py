@@ -6,17 +6,20 @@ The tree's nodes are laid out as one sequence with no padding. Only attention ne
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
+from torch.utils.checkpoint import checkpoint
 from transformers import AttentionInterface, AttentionMaskInterface
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.integrations.sdpa_attention import repeat_kv, sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 NAME = "agon"
+LEAN = "agon_lean"  # for the other families, on a card
 FAMILIES = ("llama", "qwen2", "qwen3")  # every layer is plain attention, and passes keyword arguments on to it
 LONGEST = 1024  # a tree needs an explicit mask, which grows with the length squared
 
@@ -24,6 +27,11 @@ LONGEST = 1024  # a tree needs an explicit mask, which grows with the length squ
 def round_up(n: int, multiple: int) -> int:
     """A CPU compiles a kernel for each new shape, so shapes come in steps."""
     return -(-n // multiple) * multiple
+
+
+def send(array: Any, device: torch.device) -> Tensor:
+    """To the device, without waiting for the work that it has queued."""
+    return torch.as_tensor(array).to(device, non_blocking=True)
 
 
 def common(a: Sequence[int], b: Sequence[int]) -> int:
@@ -67,7 +75,7 @@ class Tree:
             positions[nodes], slots[nodes] = at + np.arange(len(nodes)), s * width + np.arange(len(nodes))
 
         def tensor(array: Any) -> Tensor:
-            return torch.as_tensor(array, device=device)
+            return send(array, device)
 
         mask = torch.arange(length, device=device) <= tensor(positions[queries])[:, None, :, None]
         padded = tensor([ids + [0] * (size - len(ids))])
@@ -80,11 +88,17 @@ def gather(states: Tensor, nodes: Tensor) -> Tensor:
 
 
 def attend(module: Any, q: Tensor, k: Tensor, v: Tensor, mask: Any, tree: Tree | None = None, **kwargs: Any) -> Any:
+    if keep := kwargs.pop("keep", None):
+        keep(module.layer_idx, k, v)
+    if tree is not None and q.is_cuda:  # the gathered keys are not kept: the backward pass gathers them again
+        return checkpoint(
+            _folded, q, k, v, mask, tree, kwargs["scaling"], use_reentrant=False, preserve_rng_state=False
+        ), None
     if tree is not None:
         out, _ = attend(module, gather(q, tree.queries), gather(k, tree.keys), gather(v, tree.keys), mask, **kwargs)
         return out.flatten(0, 1).index_select(0, tree.slots)[None], None
     if q.is_cuda or mask is None or q.shape[2] * k.shape[2] > 2**17:
-        return sdpa_attention_forward(module, q, k, v, mask, **kwargs)
+        return _lean(module, q, k, v, mask, **kwargs)
     if q.dtype == torch.float32:  # as above, but without a copy of the keys for each query head
         mixed = scaled_dot_product_attention(q, k, v, mask, scale=kwargs["scaling"], enable_gqa=True)
         return mixed.transpose(1, 2), None
@@ -92,6 +106,27 @@ def attend(module: Any, q: Tensor, k: Tensor, v: Tensor, mask: Any, tree: Tree |
     grouped = (q * kwargs["scaling"]).reshape(rows, k.shape[1], -1, q.shape[3])
     mixed = products(grouped, k, v, additive(mask, q.dtype))
     return mixed.view(rows, heads, width, -1).transpose(1, 2), None
+
+
+def _folded(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, tree: Tree, scale: float) -> Tensor:
+    """Attention over a tree. The queries that share a key head form one sequence, so no key is copied for them."""
+    q, k, v = gather(q, tree.queries), gather(k, tree.keys), gather(v, tree.keys)
+    mask = mask.repeat(1, 1, q.shape[1] // k.shape[1], 1)
+    mixed = scaled_dot_product_attention(q.reshape(*k.shape[:2], -1, q.shape[3]), k, v, mask, scale=scale)
+    return mixed.reshape(q.shape).transpose(1, 2).flatten(0, 1).index_select(0, tree.slots)[None]
+
+
+def _lean(module: Any, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, **kwargs: Any) -> Any:
+    """The attention of transformers, kept away from a card's math kernel, whose memory grows with the length squared.
+
+    With no mask it asks for grouped queries, which only that kernel and flash have. A T4 or an RTX 20xx has no flash.
+    """
+    if q.is_cuda and mask is None and q.shape[2] == 1:
+        mask = q.new_zeros(1, 1, 1, k.shape[2])
+    elif q.is_cuda and mask is None:
+        k, v = (repeat_kv(states, q.shape[1] // states.shape[1]) for states in (k, v))
+        module = SimpleNamespace(is_causal=getattr(module, "is_causal", True))
+    return sdpa_attention_forward(module, q, k, v, mask, **kwargs)
 
 
 def products(q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> Tensor:
@@ -109,4 +144,6 @@ def additive(mask: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 AttentionInterface.register(NAME, attend)
-AttentionMaskInterface.register(NAME, sdpa_mask)
+AttentionInterface.register(LEAN, _lean)
+for _name in (NAME, LEAN):
+    AttentionMaskInterface.register(_name, sdpa_mask)

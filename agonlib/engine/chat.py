@@ -33,6 +33,7 @@ class Chat:
 
         # Some templates open the thinking themselves, so that the response holds only the closing tag.
         self.opens_thinking = THINK_OPEN.search(THINK_CLOSE.split(self.render([question]))[-1]) is not None
+        self.thinking |= self.opens_thinking  # and some do so even when they are asked not to
 
     def render(self, messages: list[dict[str, str]], reply: bool = True) -> str:
         if not self.tokenizer.chat_template:
@@ -62,7 +63,7 @@ class Chat:
             ids = self.tokenizer.encode(summary, add_special_tokens=False)
             if len(ids) > settings.max_prompt_tokens:
                 summary = self.tokenizer.decode(ids[-settings.max_prompt_tokens :])
-        return Prompt(problem, self.encode(task.turns(problem.text, summary, settings.thinking, settings.examples)))
+        return Prompt(problem, self.encode(task.turns(problem.text, summary, self.thinking, settings.examples)))
 
     def decode(self, tokens: tuple[int, ...]) -> str:
         # Special tokens are not skipped wholesale, since think tags may be among them.

@@ -75,9 +75,12 @@ def free_bytes(device: torch.device) -> int:
 @dataclass
 class Budget:
     shape: Shape
-    room: int  # bytes for one batch
+    room: int  # bytes for one batch of training
     unpack: bool  # whether a dense copy of the weights fits beside it
     cpu: bool
+
+    def __post_init__(self) -> None:
+        self.sampling_room = self.room  # apart, so that running out of memory in one does not slow the other
 
     @classmethod
     def measure(cls, shape: Shape, device: torch.device, free: int | None = None) -> "Budget":
@@ -89,7 +92,7 @@ class Budget:
         return cls(shape, min(CPU_ROOM, 1 << max(room, 2).bit_length() - 1) if cpu else room, unpack, cpu)
 
     def sampling_rows(self, length: int) -> int:
-        return max(1, min(MOST_ROWS, self.room // self.shape.sampling(length)))
+        return max(1, min(MOST_ROWS, self.sampling_room // self.shape.sampling(length)))
 
     def must_checkpoint(self, length: int) -> bool:
         return self.shape.training(length, checkpoint=False) > self.room
@@ -107,7 +110,7 @@ class Budget:
         adapters = 16 * ranks * shape.lora_per_rank  # float32 weights, gradients and Adam's two moments
         return shape.stored + shape.unpacked * self.unpack + adapters + max(sampling, training)
 
-    def retry(self, work: Callable[[], T]) -> T:
+    def retry(self, work: Callable[[], T], sampling: bool = False) -> T:
         """After an out-of-memory error, halve the batches and start `work` again. Last goes the dense copy."""
         while True:
             try:
@@ -118,7 +121,9 @@ class Budget:
             # Out here the traceback is gone, and with it the tensors of the failed try.
             gc.collect()
             torch.cuda.empty_cache()
-            if self.room >= self.shape.sampling(64):
+            if sampling and self.sampling_room >= self.shape.sampling(64):
+                self.sampling_room //= 2
+            elif not sampling and self.room >= self.shape.sampling(64):
                 self.room //= 2
             elif self.unpack:
                 self.unpack = False

@@ -1,18 +1,21 @@
 """Load a frozen NF4 base and put LoRA adapters on it."""
 
+import copy
 import json
 import logging
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 import transformers
+from bitsandbytes.functional import dequantize_4bit
 from bitsandbytes.nn import Linear4bit
+from huggingface_hub.utils import enable_progress_bars
 from peft import LoraConfig, get_peft_model
 from torch import Tensor
 
-from agonlib.engine import attention, cpu, distributed
+from agonlib.engine import attention, cards, cpu, distributed
 from agonlib.engine.chat import Chat
 from agonlib.engine.memory import Budget, Shape
 from agonlib.errors import UserError
@@ -35,7 +38,9 @@ def locate(name: str) -> str:
 
 
 def fetch(loader: Any, name: str, **options: Any) -> Any:
-    transformers.logging.disable_progress_bar()
+    if transformers.logging.is_progress_bar_enabled():
+        transformers.logging.disable_progress_bar()  # loading is quick, but a download is not
+        enable_progress_bars()
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
         return loader.from_pretrained(locate(name), trust_remote_code=False, **options)
@@ -61,6 +66,15 @@ def load_chat(name: str, thinking: bool) -> Chat:
     return Chat(fetch(transformers.AutoTokenizer, name), thinking, stops)
 
 
+def dequantised(layer: Any) -> Tensor:
+    """A linear layer's weight, as a new float32 tensor. A checkpoint may leave some layers unquantised."""
+    if not isinstance(layer, Linear4bit):
+        return layer.weight.detach().to(torch.float32, copy=True)
+    state = copy.copy(layer.weight.quant_state)
+    state.dtype = torch.float32
+    return dequantize_4bit(layer.weight.data, state)
+
+
 def load_nf4(name: str, dtype: torch.dtype, device: torch.device) -> Any:
     loader, options = transformers.AutoModelForCausalLM, {}
     if (config := load_config(name)).model_type == "gemma4":
@@ -73,8 +87,13 @@ def load_nf4(name: str, dtype: torch.dtype, device: torch.device) -> Any:
     )
     if missing := sorted(report["missing_keys"]):
         raise UserError(f"The model {name!r} lacks {len(missing)} weights, such as {missing[0]}: download it again.")
+    if isinstance(head := model.get_output_embeddings(), Linear4bit):  # we apply it ourselves, in chunks
+        dense = torch.nn.Linear(head.in_features, head.out_features, device="meta")
+        dense.weight, dense.bias = torch.nn.Parameter(dequantised(head).to(dtype)), head.bias
+        model.set_output_embeddings(dense)
     for module in model.modules():
         if isinstance(module, Linear4bit):
+            module.compute_dtype = module.weight.quant_state.dtype = dtype  # a quantised checkpoint brings its own
             # Else the first rollout repacks the weights for a kernel that has no gradient.
             module.support_avx512bf16_for_cpu = False
     model.generation_config = transformers.GenerationConfig()  # a checkpoint's top-k or penalties must not leak in
@@ -86,6 +105,7 @@ class Base:
 
     def __init__(self, name: str, thinking: bool, dtype: str = "auto") -> None:
         self.name, self.device = name, distributed.device()
+        cards.claim(self.device)
         dtype = pick_dtype(self.device, load_config(name).model_type) if dtype == "auto" else dtype
         self.dtype: torch.dtype = getattr(torch, dtype)
         self.chat = load_chat(name, thinking)
@@ -94,12 +114,18 @@ class Base:
         self.config = self.model.config.get_text_config()
         self.peft: Any = None
         self.embed: Callable[[Tensor], dict[str, Tensor]] = lambda ids: {"input_ids": ids}
-        self.linears = [name for name, module in self.model.named_modules() if isinstance(module, Linear4bit)]
+        inner = {module for module in self.decoder.modules() if isinstance(module, torch.nn.Linear)}
+        self.linears = [name for name, module in self.model.named_modules() if module in inner]
+        self.context: int = getattr(self.config, "max_position_embeddings", None) or 2**31
+        self.graphs: Literal["off", "unchecked", "on"] = "unchecked" if self.device.type == "cuda" else "off"
         layers = transformers.DynamicCache(config=self.config).layers
         plain = all(type(layer) is transformers.DynamicLayer for layer in layers)  # no window, no recurrence
+        plain &= (getattr(self.config, "rope_parameters", None) or {}).get("rope_type") not in ("dynamic", "longrope")
         self.plain_attention = plain and self.config.model_type in attention.FAMILIES
         if self.plain_attention:
             self.model.set_attn_implementation(attention.NAME)
+        elif self.device.type == "cuda" and self.config._attn_implementation == "sdpa":
+            self.model.set_attn_implementation(attention.LEAN)
         self.budget = Budget.measure(Shape.of(self.config, self.dtype), self.device)
         self._check_head()
 
@@ -126,7 +152,8 @@ class Base:
     def _check_head(self) -> None:
         ids = torch.arange(2, device=self.device)[None]
         ours = self.logits(self.states(ids))
-        if not self.linears or not torch.allclose(ours, self.model(input_ids=ids).logits.float(), 0.02, 0.05):
+        quantised = any(isinstance(module, Linear4bit) for module in self.decoder.modules())
+        if not quantised or not torch.allclose(ours, self.model(input_ids=ids).logits.float(), 0.02, 0.05):
             raise UserError(f"{self.name!r} has a layout that Agon cannot score: use a Qwen, Gemma 4 or Llama model.")
 
     def add_adapter(self, name: str, rank: int, seed: int, noise: float) -> dict[str, torch.nn.Parameter]:

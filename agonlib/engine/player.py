@@ -3,15 +3,18 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import count
 
 import torch
 from torch import Tensor
 from transformers import GradientCheckpointingLayer
 
 from agonlib.engine import distributed, scoring, stock
+from agonlib.engine.draws import uniforms
 from agonlib.engine.models import Base
-from agonlib.engine.sampling import generate, uniforms
+from agonlib.engine.sampling import generate
 from agonlib.engine.unpack import unpacked
+from agonlib.errors import UserError
 from agonlib.rollouts import Completion, Prompt, Rollout, Sampling
 from agonlib.settings import Settings
 from agonlib.task import fingerprint
@@ -76,21 +79,29 @@ class Player:
         """One response for each prompt."""
         if not prompts:
             return []
-        cap, done = self.settings.max_tokens, dict[int, Completion]()
-        noise = uniforms(prompts, sampling, cap)
-        decoder: Decoder = stock.generate if self.settings.decoder == "stock" else generate
+        base, done, tries = self.base, dict[int, Completion](), count()
+        cap = min(self.settings.max_tokens, base.context - max(len(prompt.ids) for prompt in prompts))
+        if cap < 1:
+            raise UserError(
+                f"A prompt fills {base.name}'s context of {base.context} tokens: lower --max-prompt-tokens."
+            )
+        noise, fast = uniforms(prompts, sampling, cap), base.plain_attention and self.settings.decoder != "stock"
+        decoder: Decoder = generate if fast else stock.generate
 
         def work() -> None:
+            # The fast decoder keeps its own queue. Once memory has run out, batches make sure that little is lost.
+            queues = fast and next(tries) == 0
             todo = sorted(set(range(len(prompts))) - set(done), key=lambda i: (-len(prompts[i].ids), prompts[i].ids, i))
             with self.active(prompts):
                 while todo:
-                    most = self.base.budget.sampling_rows(len(prompts[todo[0]].ids) + cap)
+                    most = len(todo) if queues else base.budget.sampling_rows(len(prompts[todo[0]].ids) + cap)
                     size = -(-len(todo) // -(-len(todo) // most))  # even batches, not full ones and a remnant
                     rows, todo = todo[:size], todo[size:]
-                    completions = decoder(self.base, [prompts[i] for i in rows], noise[rows], sampling)
-                    done.update(zip(rows, completions, strict=True))
+                    done.update(
+                        zip(rows, decoder(base, [prompts[i] for i in rows], noise[rows], sampling), strict=True)
+                    )
 
-        self.base.budget.retry(work)
+        base.budget.retry(work, sampling=True)
         return [done[i] for i in range(len(prompts))]
 
     def _score(self, rollouts: Sequence[Rollout], use: Callable[[list[Rollout], Tensor, Tensor], None]) -> None:
@@ -156,6 +167,7 @@ def checkpointing(base: Base, wanted: bool) -> Iterator[None]:
     layers = [m for m in base.decoder.modules() if isinstance(m, GradientCheckpointingLayer)] if wanted else []
     if wanted:
         base.model.activation_checkpointing_enable({"use_reentrant": False})  # reentrant is wrong for shared keys
+        base.model.disable_input_require_grads()  # only the reentrant kind needs that hook, and nobody would remove it
     try:
         for layer in layers:
             layer.training = True  # it acts in train mode only; the layers' children stay in eval, free of dropout

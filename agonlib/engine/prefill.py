@@ -1,12 +1,12 @@
-"""Read a batch's prompts and go on from there a token at a time, through the model's own layers and cache."""
+"""Pad prompts, and read them into the fast decoder's cache through the model's own layers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import DynamicCache
 
+from agonlib.engine import attention
 from agonlib.engine.models import Base
 
 
@@ -17,26 +17,26 @@ def pad(rows: Sequence[Sequence[int]], device: torch.device, left: bool = False)
     for i, row in enumerate(rows):
         where = slice(width - len(row), width) if left else slice(len(row))
         ids[i, where], mask[i, where] = row, True
-    return torch.from_numpy(ids).to(device), torch.from_numpy(mask).to(device)
+    return attention.send(ids, device), attention.send(mask, device)
 
 
-class Context:
-    """`hidden` [B, D] predicts each row's next token."""
+def read(base: Base, prompts: dict[int, tuple[int, ...]], cache: Tensor) -> None:
+    """Put each prompt's keys and values into its seat of the cache, [layers, 2, seats, H, W, d]."""
+    short = {seat: ids for seat, ids in prompts.items() if base.takes_trees(len(ids))}
+    if short:
+        tree = attention.Tree.of(list(short.values()), base.device)
+        base.tree_states(tree, keep=_keeper(cache, list(short), [path.tolist() for path in tree.paths]))
+    for ids in dict.fromkeys(ids for seat, ids in prompts.items() if seat not in short):
+        seats = [seat for seat in prompts if prompts[seat] == ids]
+        base.states(attention.send([ids], base.device), keep=_keeper(cache, seats, [range(len(ids))] * len(seats)))
 
-    def __init__(self, base: Base, prompts: Sequence[tuple[int, ...]]) -> None:
-        self.base, self.cache = base, DynamicCache(config=base.config)
-        ids, self.mask = pad(prompts, base.device, left=True)
-        self.run(ids)
 
-    def run(self, ids: Tensor) -> None:
-        positions = (self.mask.cumsum(1)[:, -ids.shape[1] :] - 1).clamp(min=0)  # padding takes no position
-        self.hidden = self.base.states(ids, position_ids=positions, attention_mask=self.mask, cache=self.cache)[:, -1]
+def _keeper(cache: Tensor, seats: list[int], paths: Sequence[Sequence[int]]) -> Callable[..., None]:
+    """Takes a layer's keys and values, [1, H, nodes, d], as attention meets them."""
+    where, nodes = attention.send(seats, cache.device), pad(paths, cache.device)[0]
 
-    def read(self, sources: list[int], tokens: list[int]) -> None:
-        """Row i becomes what row `sources[i]` was, followed by `tokens[i]`."""
-        if sources != list(range(len(self.mask))):
-            rows = torch.tensor(sources, device=self.base.device)
-            self.cache.reorder_cache(rows)  # the one such method that recurrent layers have too
-            self.mask = self.mask[rows]
-        self.mask = torch.nn.functional.pad(self.mask, (0, 1), value=True)
-        self.run(torch.tensor(tokens, device=self.base.device)[:, None])
+    def keep(layer: int, *states: Tensor) -> None:
+        for kept, new in zip(cache[layer], states, strict=True):
+            kept[:, :, : nodes.shape[1]].index_copy_(0, where, attention.gather(new, nodes))
+
+    return keep

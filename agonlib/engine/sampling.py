@@ -1,11 +1,9 @@
-"""Sample responses through Hugging Face `generate`, with a decoding loop of our own.
+"""The fast decoder: Hugging Face `generate`, with a loop of our own in place of its own.
 
-Responses that are the same so far share one row of the batch, and a finished one gives its row up. Every response
-brings its own random numbers, so what it samples does not depend on the batch that it happens to be in.
+The cache is allocated once and has a fixed number of seats. Every few tokens the host looks at what was drawn, and
+gives the seats of finished responses to waiting prompts. In between, the device runs step.py and nobody waits for it.
 """
 
-import math
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,55 +12,51 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig
 
-from agonlib.engine.fused import FusedContext
+from agonlib.engine import attention, prefill, stock
+from agonlib.engine.draws import completion, draw, nucleus, uniforms  # noqa: F401 (they were released here)
+from agonlib.engine.graphs import Replayed
 from agonlib.engine.models import Base
-from agonlib.engine.prefill import Context, pad
+from agonlib.engine.step import Step
 from agonlib.rollouts import Completion, Prompt, Sampling
-from agonlib.task import fingerprint
+
+_LOOK = 6  # tokens between two looks of the host
 
 
-def uniforms(prompts: Sequence[Prompt], sampling: Sampling, count: int) -> Tensor:
-    """[B, count] numbers in [0, 1). A row's depend on the key, its problem, and how often that problem came before."""
-    seen: Counter[str] = Counter()
-    rows = []
-    for prompt in prompts:
-        text = prompt.problem.text
-        seen[text] += 1
-        rows.append(np.random.default_rng(fingerprint(f"{sampling.key}|{seen[text]}|{text}")).random(count, np.float32))
-    return torch.from_numpy(np.stack(rows))
+def _batch_size(rows: int) -> int:
+    """1, 2, 3, 4, 6, 8, 12, ...: a card records a graph for each. The spare rows compute what nobody reads."""
+    return attention.round_up(rows, 1 << max(0, rows.bit_length() - 2))
 
 
-def nucleus(probs: Tensor, top_p: float) -> Tensor:
-    """Zero all but the likeliest tokens that together reach `top_p`, without sorting the whole vocabulary."""
-    # Tokens below (1 - top_p) / V hold less than 1 - top_p between them, so none of them can be needed.
-    candidates = int((probs >= (1 - top_p) / probs.shape[-1]).sum(-1).max())
-    best = probs.topk(candidates).values
-    last = (best.cumsum(-1) < top_p).sum(-1, keepdim=True).clamp(max=candidates - 1)
-    return probs * (probs >= best.gather(-1, last))
+class _Seats:
+    """All that lives on the device."""
 
+    def __init__(self, base: Base, step: Step, count: int, length: int) -> None:
+        self.step, self.length, device = step, length, base.device
+        shape = len(step.layers), 2, count, base.config.num_key_value_heads, length, step.rotary.shape[-1]
+        self.cache = torch.zeros(shape, dtype=base.dtype, device=device)
+        self.reading = torch.zeros(2, count, dtype=torch.long, device=device)  # each seat's token and its position
+        self.drawn = torch.zeros(2, count, device=device)  # its next token, and the log-probability
+        self.uniform = torch.zeros(count, device=device)
 
-def draw(cumulative: Tensor, uniform: Tensor) -> Tensor:
-    """Invert each cumulative distribution at its own random number. [B, V] and [B] give [B]."""
-    # 1 - uniform is above 0 and at most 1, so the search can land on no token of probability 0.
-    return torch.searchsorted(cumulative, (1 - uniform[:, None]) * cumulative[:, -1:])[:, 0].clamp(
-        max=cumulative.shape[1] - 1
-    )
+    def advance(self, rows: int, width: int) -> None:
+        tokens, positions = self.reading[:, :rows]
+        drawn, logprobs = self.step(self.cache[:, :, :rows, :, :width], tokens, positions, self.uniform[:rows])
+        self.drawn[0, :rows], self.drawn[1, :rows] = drawn, logprobs
+        tokens.copy_(drawn)
+        positions += 1
 
-
-def completion(base: Base, tokens: Sequence[int], logprobs: list[float]) -> Completion:
-    """What a row sampled, up to its first stop token."""
-    stops = base.chat.stops
-    ids = tuple(tokens[: next((i + 1 for i, token in enumerate(tokens) if token in stops), len(tokens))])
-    if math.isnan(sum(logprobs[: len(ids)])):
-        raise FloatingPointError("the model's output is not finite")
-    return Completion(ids, logprobs[: len(ids)], ids[-1] in stops, base.chat.decode(ids))
-
-
-def seat(branches: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
-    """Order the (row, next token) pairs so that as many as can keep their row: the others' caches must be copied."""
-    stay = {row: (row, token) for row, token in branches if row < len(branches)}
-    move = (branch for branch in branches if stay.get(branch[0]) != branch)
-    return [stay.get(row) or next(move) for row in range(len(branches))]
+    def run(self, advance: Replayed, reading: list[tuple[int, int]], noise: np.ndarray) -> list[list[list[float]]]:
+        """`noise` is [R, T]. Gives T tokens and their log-probabilities for each row, [R, 2, T]."""
+        rows, device, width = len(noise), self.cache.device, self.length
+        while width // 2 >= max(position for _, position in reading) + _LOOK and width % 32 == 0:
+            width //= 2  # attention reads all of the width, used or not
+        self.reading[:, :rows] = attention.send(reading, device).T
+        history = []
+        for uniform in attention.send(noise, device).T:
+            self.uniform[:rows] = uniform
+            advance(rows, width)
+            history.append(self.drawn[:, :rows].clone())
+        return torch.stack(history).permute(2, 1, 0).tolist()  # the one wait
 
 
 def decode(
@@ -76,39 +70,46 @@ def decode(
     **_: Any,
 ) -> list[Completion]:
     """`generate` calls this in place of its own loop, with the logits processors that it has prepared."""
-    cap, stops = noise.shape[1], base.chat.stops
-    distinct = {ids: row for row, ids in enumerate(dict.fromkeys(prompt.ids for prompt in prompts))}
-    fused = base.budget.unpack and base.takes_trees(max(map(len, distinct)))
-    context = FusedContext(base, [*distinct], len(prompts)) if fused else Context(base, [*distinct])
-    going = {i: distinct[prompt.ids] for i, prompt in enumerate(prompts)}  # an unfinished response -> its row
-    sampled: list[list[tuple[int, float]]] = [[] for _ in prompts]
+    cap, longest = noise.shape[1], max(len(prompt.ids) for prompt in prompts)
+    length = longest + cap + _LOOK  # a response may run on until the next look
+    length = attention.round_up(length, max(16, 1 << length.bit_length() - 4))
+    count = min(len(prompts), base.budget.sampling_rows(length))
+    seats = _Seats(base, Step(base, length, logits_processor, nucleus_mass), count, length)
+    advance = Replayed(base, seats.advance, (seats.reading, seats.drawn))
+    numbers = np.pad(noise.cpu().numpy(), ((0, 0), (0, _LOOK)))
+    tokens, logprobs = [list[int]() for _ in prompts], [list[float]() for _ in prompts]
+    waiting, seated = list(range(len(prompts))), dict[int, int]()  # seat -> response
 
-    for t in range(cap):
-        who, rows = torch.tensor([list(going), list(going.values())], device=base.device)
-        probs = logits_processor(input_ids, base.logits(context.hidden)).softmax(-1)[: max(going.values()) + 1]
-        if not probs[:, 0].isfinite().all():
-            raise FloatingPointError("the model's output is not finite")
-        cumulative = (nucleus(probs, nucleus_mass) if nucleus_mass < 1 else probs).cumsum(-1)
-        tokens = draw(cumulative.index_select(0, rows), noise[who, t])
-        branches = {}
-        for (i, row), token, logprob in zip(
-            going.items(), tokens.tolist(), probs[rows, tokens].log().tolist(), strict=True
-        ):
-            sampled[i].append((token, logprob))
-            if token not in stops:
-                branches[i] = row, token
-        if not branches or t + 1 == cap:
-            break
-        seats = {branch: row for row, branch in enumerate(seat(list(dict.fromkeys(branches.values()))))}
-        going = {i: seats[branch] for i, branch in branches.items()}
-        context.read([row for row, _ in seats], [token for _, token in seats])
+    while waiting or seated:
+        free = [seat for seat in range(count) if seat not in seated]
+        if waiting and 4 * len(free) >= min(count, 4 * len(waiting)):  # a pass over new prompts is worth several
+            new = dict(zip(free, waiting, strict=False))
+            prefill.read(base, {seat: prompts[i].ids for seat, i in new.items()}, seats.cache)
+            waiting, seated, free = waiting[len(new) :], seated | new, free[len(new) :]
+        rows = min(count, _batch_size(len(seated)))
+        for seat, to in zip([seat for seat in seated if seat >= rows], free, strict=False):
+            seats.cache[:, :, to] = seats.cache[:, :, seat]
+            seated[to] = seated.pop(seat)
 
-    columns = (zip(*pairs, strict=True) for pairs in sampled)
-    return [Completion(ids, list(logprobs), ids[-1] in stops, base.chat.decode(ids)) for ids, logprobs in columns]
+        steps = min(_LOOK, cap - min(len(tokens[i]) for i in seated.values()))
+        reading, uniform = [(0, 0)] * rows, np.zeros((rows, steps), np.float32)
+        for seat, i in seated.items():
+            ids, t = prompts[i].ids, len(tokens[i])
+            reading[seat], uniform[seat] = ((tokens[i] or ids)[-1], len(ids) + t - 1), numbers[i, t : t + steps]
+        drawn = seats.run(advance, reading, uniform)
+        for seat, i in list(seated.items()):
+            tokens[i] += map(int, drawn[seat][0][: cap - len(tokens[i])])
+            logprobs[i] += drawn[seat][1]
+            if len(tokens[i]) == cap or not base.chat.stops.isdisjoint(tokens[i][-steps:]):
+                del seated[seat]
+    return [completion(base, *response) for response in zip(tokens, logprobs, strict=True)]
 
 
+@torch.inference_mode()
 def generate(base: Base, prompts: Sequence[Prompt], noise: Tensor, sampling: Sampling) -> list[Completion]:
     """One response for each prompt, of at most `noise.shape[1]` tokens, from whichever adapter is active."""
+    if not base.plain_attention:
+        return stock.generate(base, prompts, noise, sampling)
     config = GenerationConfig(
         do_sample=True,
         temperature=float(sampling.temperature),
@@ -117,15 +118,6 @@ def generate(base: Base, prompts: Sequence[Prompt], noise: Tensor, sampling: Sam
         eos_token_id=sorted(base.chat.stops),
         pad_token_id=0,
     )
-    ids, mask = pad([prompt.ids for prompt in prompts], base.device, left=True)
-    with torch.inference_mode():
-        return base.model.generate(
-            ids,
-            attention_mask=mask.long(),
-            generation_config=config,
-            custom_generate=decode,
-            base=base,
-            prompts=prompts,
-            noise=noise.to(base.device),
-            nucleus_mass=sampling.top_p,
-        )
+    ids, mask = prefill.pad([prompt.ids for prompt in prompts], base.device, left=True)
+    own = {"base": base, "prompts": prompts, "noise": noise, "nucleus_mass": sampling.top_p}
+    return base.model.generate(ids, attention_mask=mask.long(), generation_config=config, custom_generate=decode, **own)

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 from transformers import LogitsProcessor, TopPLogitsWarper
 
+from agonlib.engine.draws import completion, draw
 from agonlib.engine.models import Base
 from agonlib.engine.prefill import pad
-from agonlib.engine.sampling import completion, draw
 from agonlib.rollouts import Completion, Prompt, Sampling
 
 

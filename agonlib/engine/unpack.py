@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from agonlib.engine.cpu import FrozenLinear, product
-from agonlib.engine.models import Base
+from agonlib.engine.models import Base, dequantised
 
 
 class MergedProduct(torch.autograd.Function):
@@ -38,10 +38,7 @@ class Unpacked(torch.nn.Module):
     def __init__(self, layer: Any, adapter: str | None, dtype: torch.dtype) -> None:
         super().__init__()
         stored = getattr(layer, "base_layer", layer)
-        state = stored.weight.quant_state
-        weight = torch.ops.bitsandbytes.dequantize_4bit(
-            stored.weight.data, state.absmax, state.blocksize, state.quant_type, state.shape, torch.float32
-        )
+        weight = dequantised(stored)
         self.lora: tuple[Tensor, Tensor, float] | None = None
         if adapter:
             self.lora = down, up, scale = (

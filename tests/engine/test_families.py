@@ -108,6 +108,7 @@ def test_batch_sizes_and_fast_paths_never_change_samples_or_gradient(game, monke
         (False, 1, False),
     ):
         monkeypatch.setattr(attention, "LONGEST", 1024 * tree)
+        base.budget.sampling_room = base.budget.room
         game.backward(player, rollouts, {})
         assert close(gradient(player), slow, 1e-3)
         assert [r.completion.tokens for r in sample(game)] == [r.completion.tokens for r in rollouts]

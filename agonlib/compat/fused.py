@@ -1,8 +1,4 @@
-"""One decoding step for Llama and Qwen layers, in a third of the calls.
-
-A token at a time, a small model waits on Python and not on arithmetic. So projections that share an input become one
-product, and the cache is written in place. The prompts still go through the model itself.
-"""
+"""The first release's decoding step, with a cache that grows. engine/step.py took its place."""
 
 from collections.abc import Sequence
 from typing import Any
