@@ -8,7 +8,9 @@ import subprocess
 import sys
 import tempfile
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -20,11 +22,11 @@ from measure import ROOT, matmul_rate, now, peak_bytes
 import agon
 from agonlib.engine import cpu, distributed, models
 from agonlib.problems import sources, tasks
+from agonlib.rollouts import Episode, Terms
 from agonlib.settings import preset
 from agonlib.task import Problem, Splits, Task
 
 PROBLEMS, GROUP, TOKENS, LR = 4, 8, 96, 5e-5
-WARM_UP = 1  # steps left out of the timing
 LOCAL_GSM8K = ROOT.parent / "shared" / "data" / "math" / "gsm8k_train_2000.jsonl"
 
 
@@ -37,6 +39,8 @@ class Flags:
     """Where the prompts come from."""
     steps: int = 2
     """Timed steps of each side."""
+    warm_up: int = 1
+    """Steps before those, left out of the timing."""
     trl_checkpointing: bool = False
     """TRL's default, which spends time to save memory."""
     trl_micro_batch: int = 4
@@ -48,19 +52,20 @@ def reward(tokens: list[int] | tuple[int, ...]) -> float:
     return zlib.crc32(repr(list(tokens)).encode()) / 2**32
 
 
+def noise_pay(game: object, duels: Sequence[Episode]) -> list[list[Terms]]:
+    return [[{"noise": reward(r.completion.tokens)} for r in duel] for duel in duels]
+
+
 def workload(flags: Flags) -> tuple[Task, list[list[Problem]]]:
     problems = sources.load(flags.data).train
     task = replace(tasks.make_task("math", Splits(problems, [], [])), grade=lambda problem, answer: False)
-    return task, [task.batch(0, step, PROBLEMS) for step in range(WARM_UP + flags.steps)]
+    return task, [task.batch(0, step, PROBLEMS) for step in range(flags.warm_up + flags.steps)]
 
 
 def ours(flags: Flags) -> dict[str, Any]:
     task, batches = workload(flags)
     settings = preset("smol", model=flags.model, group=GROUP // 2, max_tokens=TOKENS, lr=LR, examples=False)
-    arm = replace(
-        agon.ARMS["grpo"], pay=lambda _, duels: [[{"noise": reward(r.completion.tokens)} for r in d] for d in duels]
-    )
-    game = agon.Game(arm, task, settings)  # plain GRPO pools its 2N responses into one group
+    game = agon.Game(replace(agon.ARMS["grpo"], pay=noise_pay), task, settings)  # it pools 2N responses into one group
     player, steps = game.players[0], []
     for step, problems in enumerate(batches):
         start = now()
@@ -73,7 +78,7 @@ def ours(flags: Flags) -> dict[str, Any]:
                 "prompt_tokens": sum(len(ids) for ids in {r.prompt.ids for r in rollouts}),
             }
         )
-    result: dict[str, Any] = summary(steps) | {"dtype": str(player.base.dtype)}
+    result: dict[str, Any] = summary(steps[flags.warm_up :]) | {"dtype": str(player.base.dtype)}
 
     # Skipping flat groups is no part of the speedup: its worth is the backward pass of the groups skipped.
     seconds = []
@@ -97,7 +102,7 @@ def ours(flags: Flags) -> dict[str, Any]:
     return result | extra
 
 
-def trl(flags: Flags) -> dict[str, Any]:
+def trl(flags: Flags, continuous: bool = False) -> dict[str, Any]:
     from datasets import Dataset
     from peft import LoraConfig
     from transformers import AutoTokenizer, TrainerCallback
@@ -134,6 +139,13 @@ def trl(flags: Flags) -> dict[str, Any]:
             bf16=dtype == torch.bfloat16,
             fp16=dtype == torch.float16,
             use_cpu=device.type == "cpu",
+            use_transformers_continuous_batching=continuous,
+            # Room for every response, and no more: left to itself it takes half of the free memory.
+            transformers_continuous_batching_config={
+                "block_size": 32,
+                "num_blocks": 12 * PROBLEMS * GROUP,
+                "max_batch_tokens": 512,
+            },
             shuffle_dataset=False,
             save_strategy="no",
             report_to=[],
@@ -147,39 +159,50 @@ def trl(flags: Flags) -> dict[str, Any]:
             peft_config=LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM"),
             callbacks=[Clock()],
         ).train()
-    return summary(steps) | {"dtype": str(dtype)}
+    return summary(steps[flags.warm_up :]) | {"dtype": str(dtype)}
 
 
 def summary(steps: list[dict[str, float]]) -> dict[str, float]:
-    return {key: fmean(step[key] for step in steps[WARM_UP:]) for key in steps[0]} | {"peak_gb": peak_bytes() / 2**30}
+    return {key: fmean(step[key] for step in steps) for key in steps[0]} | {"peak_gb": peak_bytes() / 2**30}
 
 
-def in_a_process(side: str) -> dict[str, Any]:
+def in_a_process(side: str, arguments: Sequence[str], timeout: float | None = None) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder) / "result.json"
-        subprocess.run([sys.executable, __file__, "--side", side, out, *sys.argv[1:]], stdout=sys.stderr, check=True)
+        command = [sys.executable, __file__, "--side", side, str(out), *arguments]
+        subprocess.run(command, stdout=sys.stderr, check=True, timeout=timeout)
         return json.loads(out.read_text())
+
+
+def compare(arguments: Sequence[str]) -> dict[str, Any]:
+    """The ratios are against the faster of TRL's two ways to sample, which is `trl`."""
+    own, start = in_a_process("ours", arguments), now()
+    ways = {"trl_generate": in_a_process("trl_generate", arguments)}
+    try:  # once it has taken longer than the other way, it cannot be the faster
+        ways["trl_continuous"] = in_a_process("trl_continuous", arguments, timeout=1.1 * (now() - start))
+    except subprocess.TimeoutExpired:
+        ways["trl_continuous"] = {"stopped": "slower than trl_generate"}
+    except subprocess.CalledProcessError:
+        ways["trl_continuous"] = {"stopped": "it failed"}
+    fastest = min(ways.values(), key=lambda way: way.get("seconds", float("inf")))
+    ratios = {"speedup": fastest["seconds"] / own["seconds"], "memory_ratio": own["peak_gb"] / fastest["peak_gb"]}
+    where = {"device": distributed.device().type, "threads": torch.get_num_threads()}
+    return ratios | where | {"ours": own, "trl": fastest} | ways
 
 
 def main() -> None:
     if sys.argv[1:2] == ["--side"]:
         cpu.keep_freed_memory()  # as train.py does; TRL gets the same
-        result = {"ours": ours, "trl": trl}[sys.argv[2]](tyro.cli(Flags, args=sys.argv[4:]))
-        Path(sys.argv[3]).write_text(json.dumps(result))
+        sides: dict[str, Any] = {"ours": ours, "trl_generate": trl, "trl_continuous": partial(trl, continuous=True)}
+        Path(sys.argv[3]).write_text(json.dumps(sides[sys.argv[2]](tyro.cli(Flags, args=sys.argv[4:]))))
         return
-    flags = tyro.cli(Flags)
-    sides = {side: in_a_process(side) for side in ("ours", "trl")}
-    result = {
-        "speedup": sides["trl"]["seconds"] / sides["ours"]["seconds"],
-        "memory_ratio": sides["ours"]["peak_gb"] / sides["trl"]["peak_gb"],
-        "device": distributed.device().type,
-        "threads": torch.get_num_threads(),
-    }
+    flags, result = tyro.cli(Flags), compare(sys.argv[1:])
     if flags.json:
-        return print(json.dumps(result | sides))
-    for name, values in (("", result), *sides.items()):
+        return print(json.dumps(result))
+    sides = {name: result.pop(name) for name in ("ours", "trl", "trl_generate", "trl_continuous")}
+    for name, values in (("", result), *(side for side in sides.items() if side[0] != "trl")):
         for key, value in values.items():
-            print(f"{name:6}{key:26}{round(value, 2) if isinstance(value, float) else value}")
+            print(f"{name:16}{key:26}{round(value, 2) if isinstance(value, float) else value}")
 
 
 if __name__ == "__main__":

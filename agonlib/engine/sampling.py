@@ -45,11 +45,19 @@ class _Seats:
         tokens.copy_(drawn)
         positions += 1
 
+    def width(self, needed: int) -> int:
+        """Attention reads all of the width. Each new one costs a card a graph, and a CPU in half precision a copy."""
+        if self.cache.is_cpu and self.cache.dtype == torch.float32:
+            return min(self.length, needed)
+        width = self.length
+        while width // 2 >= needed and width % 32 == 0:
+            width //= 2
+        return width
+
     def run(self, advance: Replayed, reading: list[tuple[int, int]], noise: np.ndarray) -> list[list[list[float]]]:
         """`noise` is [R, T]. Gives T tokens and their log-probabilities for each row, [R, 2, T]."""
-        rows, device, width = len(noise), self.cache.device, self.length
-        while width // 2 >= max(position for _, position in reading) + _LOOK and width % 32 == 0:
-            width //= 2  # attention reads all of the width, used or not
+        rows, device = len(noise), self.cache.device
+        width = self.width(max(position for _, position in reading) + _LOOK)
         self.reading[:, :rows] = attention.send(reading, device).T
         history = []
         for uniform in attention.send(noise, device).T:
@@ -72,7 +80,7 @@ def decode(
     """`generate` calls this in place of its own loop, with the logits processors that it has prepared."""
     cap, longest = noise.shape[1], max(len(prompt.ids) for prompt in prompts)
     length = longest + cap + _LOOK  # a response may run on until the next look
-    length = attention.round_up(length, max(16, 1 << length.bit_length() - 4))
+    length = attention.round_up(length, max(32, 1 << length.bit_length() - 4))
     count = min(len(prompts), base.budget.sampling_rows(length))
     seats = _Seats(base, Step(base, length, logits_processor, nucleus_mass), count, length)
     advance = Replayed(base, seats.advance, (seats.reading, seats.drawn))

@@ -16,35 +16,22 @@ from pathlib import Path
 
 import psutil
 import torch
-import transformers
 import tyro
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from measure import peak_bytes
 
+# isort: split
+import shapes
+
 import agon
-from agonlib.engine import memory, models
+from agonlib.engine import memory
 from agonlib.problems import tasks
 from agonlib.rollouts import Prompt, Sampling
 from agonlib.settings import preset
 
-SHAPE = transformers.Qwen3Config(
-    vocab_size=151936,
-    hidden_size=1024,
-    intermediate_size=3072,
-    num_hidden_layers=28,
-    num_attention_heads=16,
-    num_key_value_heads=8,
-    head_dim=128,
-    tie_word_embeddings=True,
-)
 NEW_TOKENS, PROMPT_TOKENS = 4, 32
-
-
-def save_model(folder: str) -> None:
-    transformers.AutoModelForCausalLM.from_config(SHAPE, dtype=torch.bfloat16).save_pretrained(folder)
-    transformers.AutoTokenizer.from_pretrained(models.POCKET).save_pretrained(folder)
 
 
 def measure(folder: str, length: int, rows: int) -> str:
@@ -78,7 +65,7 @@ def main(lengths: tuple[int, ...] = (256, 2560), rows: int = 2) -> None:
     os.environ["MALLOC_MMAP_THRESHOLD_"] = "65536"  # freed tensors go back to the system, as they would to a card
     context = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
-        pool.submit(save_model, folder).result()
+        pool.submit(shapes.save, folder).result()
         for length in lengths:
             print(pool.submit(measure, folder, length, rows).result(), flush=True)
 

@@ -1,7 +1,7 @@
 """What each technique buys: one step of `agon`, as the fast paths are switched on one after another.
 
     python benchmarks/engine/techniques.py [--preset pocket|smol] [--problems N]
-    python benchmarks/engine/techniques.py --plain-run FOLDER    # all of train.py, with every fast path off, at top-p 1
+    python benchmarks/engine/techniques.py --plain-run FOLDER    # all of train.py, with every fast path off
 
 The first line is the plain way: generate's own loop, and padded rows through peft and bitsandbytes.
 """
@@ -23,28 +23,23 @@ from measure import now
 import agon
 import train
 from agonlib import settings
-from agonlib.engine import attention, cpu, memory, player, prefill, sampling
+from agonlib.engine import attention, cpu, memory, player, stock
 from agonlib.engine.models import Base
 from agonlib.problems import tasks
 from agonlib.rollouts import Completion, Prompt, Sampling
 
 
-def stock_generate(base: Base, prompts: Sequence[Prompt], noise: torch.Tensor, how: Sampling) -> list[Completion]:
-    ids, mask = prefill.pad([prompt.ids for prompt in prompts], base.device, left=True)
-    options: dict[str, Any] = {"do_sample": True, "temperature": how.temperature, "top_k": 0, "pad_token_id": 0}
-    options |= {"max_new_tokens": noise.shape[1], "eos_token_id": sorted(base.chat.stops)}
-    completions = []
-    for row in base.model.generate(ids, attention_mask=mask.long(), **options)[:, ids.shape[1] :].tolist():
-        tokens = tuple(row[: next((i + 1 for i, token in enumerate(row) if token in base.chat.stops), len(row))])
-        completions.append(Completion(tokens, [], tokens[-1] in base.chat.stops, base.chat.decode(tokens)))
-    return completions
+def in_batches(base: Base, prompts: Sequence[Prompt], noise: torch.Tensor, how: Sampling) -> list[Completion]:
+    n = base.budget.sampling_rows(len(prompts[0].ids) + noise.shape[1])
+    return [
+        c for i in range(0, len(prompts), n) for c in stock.generate(base, prompts[i : i + n], noise[i : i + n], how)
+    ]
 
 
 WITHOUT: dict[str, Any] = {  # how each technique is switched off
-    "share rows, drop finished ones": patch.object(player, "generate", stock_generate),
     "dequantise once": patch.object(memory.Budget, "unpack", property(lambda _: False, lambda *_: None), create=True),
-    "prefix trees in training": patch.object(attention, "LONGEST", 0),
-    "tree prefill, fused decoding": patch.object(sampling, "FusedContext", lambda b, p, _: prefill.Context(b, p)),
+    "prefix trees": patch.object(attention, "LONGEST", 0),
+    "the fast decoder": patch.object(player, "generate", in_batches),
     "CPU kernels": patch.object(cpu, "ONEDNN", False),
 }
 

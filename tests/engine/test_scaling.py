@@ -113,6 +113,13 @@ def test_out_of_memory_halves_the_batches_and_loses_nothing(monkeypatch):
     assert set(failures) == {"generate", "token_logprobs"} and budget.room == memory.GB // 2
 
 
+@pytest.mark.parametrize("sampling", [True, False])
+def test_g4_running_out_of_memory_in_one_phase_leaves_the_other_its_room(sampling):
+    budget, sizes = memory.Budget(memory.Shape(*[8] * 8), 2**20, True, True), iter([2**50, 1])
+    budget.retry(lambda: torch.empty(next(sizes)), sampling)
+    assert (budget.room, budget.sampling_room) == ((2**20, 2**19) if sampling else (2**19, 2**20))
+
+
 def test_when_nothing_fits_the_cure_is_named_and_other_errors_pass():
     budget = make_game().players[0].base.budget
     with pytest.raises(UserError, match="lower --max-tokens"):

@@ -1,0 +1,122 @@
+"""Checkpoints, templates and machines as users bring them."""
+
+import shutil
+import subprocess
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+import torch
+import transformers
+from conftest import COUNTDOWN, PROBLEMS, make_game
+from huggingface_hub.utils import are_progress_bars_disabled
+
+import train
+from agonlib.engine import cards, models
+from agonlib.errors import UserError
+from agonlib.rollouts import Completion, Prompt, Sampling
+from agonlib.task import Problem
+
+
+@pytest.mark.parametrize("cuda, cure", [(None, "whl/cu130"), ("13.0", "driver may be too old")])
+def test_g1_a_card_that_torch_cannot_use_is_reported_loudly(monkeypatch, capsys, cuda, cure):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    monkeypatch.setattr(torch.version, "cuda", cuda)
+    monkeypatch.setattr(shutil, "which", lambda name: name)
+    monkeypatch.setattr(subprocess, "run", lambda *_, **__: SimpleNamespace(stdout="GPU 0: RTX 3060 (UUID: 1)\n"))
+    train.main(["--dry-run"])
+    assert "WARNING: torch cannot use your RTX 3060," in (said := capsys.readouterr().err) and cure in said
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    cards.report_unused()
+    assert not capsys.readouterr().err
+
+
+def test_g11_a_mac_is_told_that_its_gpu_is_not_used(monkeypatch, capsys):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    cards.report_unused()
+    assert "does not use Apple's GPU" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"bnb_4bit_quant_type": "nf4", "bnb_4bit_use_double_quant": True},
+        {"bnb_4bit_quant_type": "fp4", "bnb_4bit_compute_dtype": torch.bfloat16},
+        {"llm_int8_skip_modules": ["model.layers.0.self_attn.k_proj", "model.layers.1.mlp"]},  # the head is quantised
+    ],
+)
+def test_g6_a_quantised_checkpoint_gives_the_outputs_of_plain_transformers(tiny, tmp_path, options):
+    shutil.copytree(tiny("llama"), tmp_path, dirs_exist_ok=True)
+    config = transformers.BitsAndBytesConfig(load_in_4bit=True, **options)
+    plain = transformers.AutoModelForCausalLM.from_pretrained(
+        tiny("llama"), quantization_config=config, device_map="cpu"
+    )
+    plain.generation_config = transformers.GenerationConfig()
+    plain.save_pretrained(tmp_path)
+    for module in plain.modules():
+        module.support_avx512bf16_for_cpu, module.compute_dtype = False, torch.float32
+
+    game = make_game(model=str(tmp_path), max_tokens=8)
+    a, prompt = game.players[0], Prompt(Problem(""), tuple(range(20, 40)))
+    for a.base.budget.unpack in (True, False):
+        (r,) = game.respond(a, [prompt], Sampling((0,), 1.0, 1.0))
+        logits = plain(torch.tensor([prompt.ids + r.completion.tokens])).logits[0, len(prompt.ids) - 1 : -1]
+        theirs = logits.log_softmax(-1)[range(len(r)), r.completion.tokens]
+        assert torch.allclose(torch.tensor(r.completion.logprobs), theirs, atol=2e-4)
+        assert torch.allclose(a.logprobs([r])[r], theirs, atol=2e-4)
+    r.advantage = 1.0
+    game.backward(a, [r], {})
+    assert len(a.parameters) == 28 and all(
+        p.grad.any() for name, p in a.named_parameters.items() if name.endswith("up")
+    )
+
+
+def test_g7_a_template_that_always_opens_the_thinking_is_followed(tiny, tmp_path, monkeypatch):
+    shutil.copytree(tiny("qwen3"), tmp_path, dirs_exist_ok=True)
+    template = "{% for m in messages %}{{ m.content }}<|im_end|>{% endfor %}{{ '<think>' if add_generation_prompt }}"
+    (tmp_path / "chat_template.jinja").write_text(template)
+    game = make_game(model=str(tmp_path), thinking=False)
+    a, chat = game.players[0], game.players[0].base.chat
+    tokens = tuple(chat.tokenizer.encode("hm</think>Add.<answer>2</answer><|im_end|>"))
+    monkeypatch.setattr(a, "sample", lambda *_: [Completion(tokens, [], True, chat.decode(tokens))])
+    (r,) = game.draft(a, PROBLEMS[:1], Sampling((0,)))
+    assert (r.summary, r.well_formed) == ("Add.", True) and "Think privately" in chat.tokenizer.decode(r.prompt.ids)
+
+
+def test_g8_a_download_shows_its_progress():
+    transformers.logging.enable_progress_bar()
+    models.load_config("pocket")
+    assert not are_progress_bars_disabled() and not transformers.logging.is_progress_bar_enabled()
+
+
+def test_g8_a_response_ends_with_the_context_and_a_prompt_beyond_it_gets_one_line(tiny, tmp_path):
+    shutil.copytree(tiny("qwen3"), tmp_path, dirs_exist_ok=True)
+    size = {
+        "hidden_size": 64,
+        "ffn_dim": 64,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+        "word_embed_proj_dim": 64,
+    }
+    config = transformers.OPTConfig(vocab_size=259, max_position_embeddings=16, eos_token_id=0, **size)
+    transformers.OPTForCausalLM(config).save_pretrained(tmp_path)  # its positions are a table, which has an end
+    game = make_game(task=replace(COUNTDOWN, instruction=""), model=str(tmp_path))
+    assert len(game.respond(game.players[0], [Prompt(Problem(""), (9,) * 12)], Sampling((0,)))[0]) == 4
+    with pytest.raises(UserError, match="context of 16 tokens"):
+        game.draft(game.players[0], PROBLEMS[:1], Sampling((0,)))
+
+
+def test_g10_checkpointing_leaves_no_hook_behind():
+    game = make_game(max_tokens=4)
+    a = game.players[0]
+    (r,), a.base.budget.room = game.draft(a, PROBLEMS[:1], Sampling((0,))), 1
+    r.advantage = 1.0
+    for _ in range(2):
+        game.backward(a, [r], {})
+    assert any(p.grad.any() for p in a.parameters) and not any(
+        m._forward_hooks for m in a.base.model.modules() if isinstance(m, torch.nn.Embedding)
+    )

@@ -1,0 +1,35 @@
+"""The benchmarks that count or check, in miniature. Nothing here is timed."""
+
+import importlib
+import json
+
+import pytest
+import stand_in
+from conftest import ROOT
+
+
+@pytest.fixture
+def script(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    return importlib.import_module
+
+
+def test_g3_the_fast_decoder_allocates_once_seldom_waits_and_keeps_its_seats_full(script, capsys):
+    decoding = script("decoding")
+    decoding.main(decoding.Flags(json=True, responses=12, seats=4, cap=128, layers=2))
+    fast = json.loads(capsys.readouterr().out)
+    stock = fast["stock"]
+    assert fast["cache_allocations"] == 1 < stock["cache_allocations"] and fast["compiles_whole"]
+    assert fast["waits_per_token"] <= 0.25 < stock["waits_per_token"]
+    assert fast["occupancy"] >= 0.75 > stock["occupancy"] and fast["steps"] < stock["steps"]
+    assert 0 < fast["kernels_per_token"] < stock["kernels_per_token"] / 2
+
+
+def test_the_check_for_a_card_passes_under_the_stand_in_and_reports_a_fault(script, capsys, monkeypatch):
+    gpu_check = script("gpu_check")
+    with stand_in.card(gigabytes=24) as card:
+        assert gpu_check.main(gpu_check.Flags(miniature=True)) and card.share == 7 / 24
+    report = capsys.readouterr().out
+    assert "## Agon on stand-in" in report and "| bfloat16 | on |" in report and "| paper | " in report
+    assert not gpu_check.table("", "", {"first": lambda: 1 / 0, "second": lambda: ["fine"]})
+    assert "**FAILED**: ZeroDivisionError" in (report := capsys.readouterr().out) and "| second | fine |" in report
