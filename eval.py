@@ -56,7 +56,7 @@ def load_game(folder: Path | str, task: Task | None = None, arm: "agon.Arm | Non
     an `extra`, a `channel`, a `play` or a `pay`.
     """
     run = Run(folder)
-    task = task or tasks.prepare(tasks.load_task(run.settings.data, run.settings.unsafe_code), run.settings)
+    task = task or tasks.prepare(tasks.task_of(run.settings), run.settings)
     game, step, missing = _load(run, task, arm)
     if missing:
         warnings.warn(f"{run.path} was trained with {missing}, and plays without: pass arm= again.", stacklevel=2)
@@ -127,7 +127,7 @@ def outcomes(run: Run, flags: Flags) -> dict[str, Any]:
         settings = replace(settings, data=flags.data, eval_problems=flags.eval_problems or settings.eval_problems)
         task = tasks.prepare(tasks.transfer_task(settings, run.settings.data), settings)
     else:
-        task = tasks.prepare(tasks.load_task(settings.data, settings.unsafe_code), settings)
+        task = tasks.prepare(tasks.task_of(settings), settings)
     game, step, _ = _load(run, task)
     game.settings = settings
     if flags.data:

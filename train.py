@@ -37,7 +37,7 @@ def train(
     arm = arm or find_arm(settings.arm)
     run, first = Run(out), distributed.RANK == 0  # under torchrun, the first process alone writes
     distributed.on_first(lambda: run.check(settings, resume))
-    task = tasks.prepare(task or tasks.load_task(settings.data, settings.unsafe_code), settings, training=True)
+    task = tasks.prepare(task or tasks.task_of(settings), settings, training=True)
     game = agon.Game(arm, task, settings)
     steps = settings.steps if arm.trained else 0
 

@@ -67,6 +67,10 @@ class Settings:
     """Run the model's programs even where there is no sandbox."""
     decoder: Literal["auto", "stock"] = "auto"
     """stock samples with generate's own loop. auto takes the fast decoder for the families that it covers."""
+    grader: Literal["auto", "math", "text", "choice"] = "auto"
+    """How answers are judged. auto chooses from the data, and --dry-run says why."""
+    instruction: str | None = None
+    """Replaces the task's sentence in the prompt, which for math is: Solve the problem."""
 
     def __post_init__(self) -> None:
         least = {"group": 2, "seed": 0, "escalation": 0, "kl": 0, "length_weight": 0, "diversity_weight": 0}

@@ -33,7 +33,7 @@ def memory_lines(settings: Settings, prompt_tokens: int) -> list[str]:
 
 
 def describe(settings: Settings, reward_tables: dict[str, str]) -> str:
-    task = tasks.prepare(tasks.load_task(settings.data, settings.unsafe_code), settings, training=True)
+    task = tasks.prepare(tasks.task_of(settings), settings, training=True)
     splits, problem = task.splits, task.batch(settings.seed, 0, 1)[0]
     parts = [
         "\n".join(["Settings", *(f"  {flag(name)} {value}" for name, value in asdict(settings).items())]),

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from agonlib.errors import UserError
-from agonlib.problems.columns import RESPONSE, WANTED, Tally, Unusable, to_problem, to_response
+from agonlib.problems.columns import RESPONSE, WANTED, Tally, Unusable, _text, to_problem, to_response
 from agonlib.problems.tables import SUFFIXES, Row, one_line, read_rows
 from agonlib.task import Problem, Splits, fingerprint, split_by_hash
 
@@ -75,6 +75,13 @@ def read_problems(path: str) -> list[Problem]:
     """Every problem of a file, in order. A row that cannot be used is an error here."""
     tally = Tally()
     problems = [to_problem(row, tally) for row in read_rows(path, WANTED)]
+    _report(path, len(problems), tally)
+    return problems
+
+
+def _read_questions(path: str) -> list[Problem]:
+    tally = Tally()
+    problems = [Problem(_text(row, tally, True)) for row in read_rows(path, WANTED)]
     _report(path, len(problems), tally)
     return problems
 

@@ -61,6 +61,17 @@ def load_task(data: str, unsafe_code: bool = False) -> Task:
     return make_task(data, GENERATED[data]()) if data in GENERATED else task_for(sources.load(data), unsafe_code)
 
 
+def task_of(settings: Settings) -> Task:
+    """The task that `--data` names, under `--grader` and `--instruction`."""
+    task = load_task(settings.data, settings.unsafe_code)
+    return task if settings.instruction is None else replace(task, instruction=settings.instruction)
+
+
+def read_questions(path: str, settings: Settings) -> list[Problem]:
+    """Every row of a file, in order and worded as for training. A gold answer may be absent."""
+    return sources._read_questions(path)
+
+
 def is_path(data: str) -> bool:
     return data not in (*GENERATED, *sources.NAMES) and Path(data).exists()
 
