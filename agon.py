@@ -22,6 +22,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 
 import torch
 from torch import Tensor
@@ -269,9 +270,11 @@ class Arm:
         return [(for_draft, for_challenge) for (for_draft, _), (_, for_challenge) in zip(own, theirs, strict=True)]
 
     def terms(self, duel: Episode, settings: Settings) -> tuple[Terms, Terms]:
-        """The drafter's and the challenger's reward, term by term."""
+        """The drafter's and the challenger's reward, term by term. A partial score c is a chance c of being right."""
         draft, challenge = duel
-        for_draft, for_challenge = self.rewards[draft.correct, challenge.correct]
+        a, b = Fraction(draft.correct), Fraction(challenge.correct)  # exact, so that a flat group stays flat
+        cells = [((a if x else 1 - a) * (b if y else 1 - b), paid) for (x, y), paid in self.rewards.items()]
+        for_draft, for_challenge = (float(sum(p * Fraction(paid[i]) for p, paid in cells)) for i in (0, 1))
         extra = {self.extra.__name__: self.extra(Duel(*duel), settings)} if self.extra else {}
         return (
             {"table": for_draft, "format": self.format_reward * draft.well_formed},

@@ -48,14 +48,21 @@ class Rollout:
     summary: str  # all that a rival may read
     answer: str | None
     well_formed: bool
-    verdict: Future[bool | None]  # graded in the background; None where the grader failed
+    verdict: Future[float | None]  # graded in the background; None where the grader failed
     reward: float = 0.0
     advantage: float = 0.0
     terms: Terms = field(default_factory=dict)  # they add up to the reward
 
     @property
-    def correct(self) -> bool:
-        return bool(self.verdict.result())
+    def correct(self) -> float:
+        """c: True, False, or a partial score between them."""
+        verdict = self.verdict.result()
+        return verdict if isinstance(verdict, float) else bool(verdict)
+
+    @property
+    def right(self) -> bool:
+        """Wholly right, which is what pass@1 counts."""
+        return self.correct == 1
 
     @property
     def problem(self) -> Problem:

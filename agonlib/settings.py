@@ -71,9 +71,18 @@ class Settings:
     """How answers are judged. auto chooses from the data, and --dry-run says why."""
     instruction: str | None = None
     """Replaces the task's sentence in the prompt, which for math is: Solve the problem."""
+    withhold: Literal["block", "value"] = "block"
+    """What the challenger does not see of a draft: its answer block, or also the answer's value in the prose."""
+    init: str | None = None
+    """Start from the players of this run. Flags left out keep its values."""
+    eval_every: int = 0
+    """Steps between scores on the validation problems; 0 skips them."""
+    log: Literal["tensorboard", "wandb"] | None = None
+    """Mirror metrics.jsonl to a dashboard."""
 
     def __post_init__(self) -> None:
         least = {"group": 2, "seed": 0, "escalation": 0, "kl": 0, "length_weight": 0, "diversity_weight": 0}
+        least["eval_every"] = 0
         for name, value in asdict(self).items():
             if type(value) not in (int, float):
                 continue

@@ -1,13 +1,17 @@
 """A task is problems, prompts and a grader, and may bring probes and a picture of its own."""
 
 import hashlib
-import re
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from agonlib import masking
+from agonlib.errors import UserError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,9 +29,9 @@ class Problem:
     seconds: float | None = None  # its time limit for one test, where the data gives one
 
 
-# Takes a problem and the one answer found in a response. None means that the grader itself failed.
-# It is called from several threads at once.
-Grader = Callable[[Problem, str], bool | None]
+# Takes a problem and the one answer found in a response. Gives True, False or a partial score from 0 to 1.
+# None means that the grader itself failed. It is called from several threads at once.
+Grader = Callable[[Problem, str], float | None]
 # Takes problems, and whether the trained players answer or the untrained base. An episode ends with the answer.
 Solve = Callable[[Sequence[Problem], bool], list["Episode"]]
 
@@ -65,7 +69,28 @@ class Example:
 
 
 def _states(problem: Problem, summary: str, answer: str) -> bool:
-    return re.search(rf"(?<![\w.]){re.escape(answer)}(?!\w|\.\d)", summary) is not None
+    return masking.states(summary, answer)
+
+
+@dataclass(frozen=True)
+class _Masked:
+    """A task's own withholding, and then the answer's value too."""
+
+    own: Callable[[str, str | None], str]
+
+    def __call__(self, summary: str, answer: str | None) -> str:
+        return masking.mask(self.own(summary, answer), answer)
+
+
+def _score(verdict: Any) -> float | None:
+    """A float stands for a partial score alone. Whole numbers and other objects count by their truth."""
+    if getattr(verdict, "ndim", None) == 0:  # a scalar of numpy or torch
+        verdict = verdict.item()
+    if isinstance(verdict, int) or not isinstance(verdict, Real | Decimal):
+        return None if verdict is None else bool(verdict)
+    if not 0 <= (score := float(verdict)) <= 1:
+        raise UserError(f"The grader gave the score {score}: it must give True, False, or a number from 0 to 1.")
+    return score if 0 < score < 1 else bool(score)
 
 
 @dataclass
@@ -97,10 +122,15 @@ class Task:
         orders = {epoch: np.random.default_rng([seed, epoch]).permutation(len(train)) for epoch, _ in places}
         return [train[orders[epoch][i]] for epoch, i in places]
 
-    def verdict(self, problem: Problem, answer: str | None) -> bool | None:
-        return False if answer is None else self.grade(problem, answer)
+    def withholding(self, what: str) -> "Task":
+        """This task under `--withhold`: "value" adds masking to its own `withhold`."""
+        masked = what == "value" and not isinstance(self.withhold, _Masked)
+        return replace(self, withhold=_Masked(self.withhold)) if masked else self
 
-    def submit(self, problem: Problem, answer: str | None) -> Future[bool | None]:
+    def verdict(self, problem: Problem, answer: str | None) -> float | None:
+        return False if answer is None else _score(self.grade(problem, answer))
+
+    def submit(self, problem: Problem, answer: str | None) -> Future[float | None]:
         """The verdict, worked out in the background while the model goes on."""
         return _GRADING.submit(self.verdict, problem, answer)
 

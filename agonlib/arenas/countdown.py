@@ -146,7 +146,7 @@ def probes(solve: Solve, problems: list[Problem]) -> dict[str, dict[str, str]]:
     for where, chosen in (("test", problems), ("outside", out_of_range()[: len(problems)])):
         for when, trained in (("before", False), ("after", True)):
             final = [episode[-1] for episode in solve(chosen, trained)]
-            traces[f"{where}/{when}"] = "".join(str(2 * r.correct + steps_are_valid(r.problem, r.text)) for r in final)
+            traces[f"{where}/{when}"] = "".join(str(2 * r.right + steps_are_valid(r.problem, r.text)) for r in final)
     return {"traces": traces}
 
 

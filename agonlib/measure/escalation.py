@@ -24,7 +24,7 @@ def digits(high: Sequence[bool], low: Sequence[bool]) -> str:
 
 
 def right(rollouts: Sequence[Rollout]) -> list[bool]:
-    return [rollout.correct for rollout in rollouts]
+    return [rollout.right for rollout in rollouts]
 
 
 def bits(marks: Sequence[bool]) -> str:
@@ -72,7 +72,7 @@ def reading(game: Game, order: Sequence[Player], problems: list[Problem], sampli
     for attempt in range(4):
         todo = [problem for problem in problems if problem not in wrong]
         drafts = game.draft(untrained(game, order)[0], todo, sampling.then("planted", attempt))
-        wrong |= {draft.problem: draft for draft in drafts if draft.summary and not draft.correct}
+        wrong |= {draft.problem: draft for draft in drafts if draft.summary and not draft.right}
     # Each condition is scored on the same problems: those for which the base did go wrong. "-" marks the others.
     kept = [problem for problem in problems if problem in wrong]
     drafts = game.draft(drafter, kept, sampling)

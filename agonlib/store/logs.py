@@ -28,7 +28,8 @@ def record(draft: Rollout, challenge: Rollout) -> Record:
         role: {
             "player": r.player,
             "text": r.text,
-            "correct": r.verdict.result(),
+            "correct": None if r.verdict.result() is None else r.right,
+            **({"score": round(r.correct, 4)} if 0 < r.correct < 1 else {}),
             "well_formed": r.well_formed,
             "finished": r.completion.finished,
             "tokens": len(r),
@@ -38,7 +39,7 @@ def record(draft: Rollout, challenge: Rollout) -> Record:
         }
         for role, r in zip(ROLES, (draft, challenge), strict=True)
     }
-    outcome = OUTCOMES[draft.correct, challenge.correct]
+    outcome = OUTCOMES[draft.right, challenge.right]
     return {"problem": draft.problem.text, "outcome": outcome, "summary": draft.summary, **sides}
 
 
@@ -56,6 +57,8 @@ def metrics(
     for role, side in sides.items():
         line[f"accuracy/{side[0]['player']}/{role}"] = fmean(bool(r["correct"]) for r in side)
         line[f"length/{role}"] = fmean(r["tokens"] for r in side)
+        if any("score" in r for r in everyone):
+            line[f"score/{role}"] = fmean(r.get("score", bool(r["correct"])) for r in side)
     for outcome in OUTCOMES.values():
         line[outcome] = fmean(duel["outcome"] == outcome for duel in duels)
     line["well_formed"] = fmean(r["well_formed"] for r in everyone)
@@ -79,7 +82,9 @@ def accuracy(line: Record, role: str) -> float:
 
 def progress(history: Sequence[Record]) -> str:
     recent = history[-STREAK:]
-    return ", ".join(f"{role} {fmean(accuracy(line, role) for line in recent):.0%}" for role in ROLES)
+    parts = [f"{role} {fmean(accuracy(line, role) for line in recent):.0%}" for role in ROLES]
+    validated = [line["validation/pass@1"] for line in history if "validation/pass@1" in line]
+    return ", ".join(parts + [f"validation {share:.0%}" for share in validated[-1:]])
 
 
 def transcripts(step: int, steps: int, duels: Sequence[Record], group: int, exchange: bool) -> list[Record]:
@@ -126,13 +131,20 @@ def unpaid(duel: Record, graded: bool) -> Record:
     return {k: unpaid(v, graded) if k in ROLES else v for k, v in duel.items() if k not in void}
 
 
-def show_duel(duel: Record, graded: bool = True) -> str:
-    """For a terminal. Control characters in model text are shown, not obeyed."""
+def verdict(side: Record) -> str:
+    """One side of a recorded duel, in words."""
+    return f"scores {side['score']:g}" if "score" in side else VERDICTS[side["correct"]]
 
+
+def printable(text: str) -> str:
+    """For a terminal. Control characters in model text are shown, not obeyed."""
+    return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in text)
+
+
+def show_duel(duel: Record, graded: bool = True) -> str:
     def side(role: str) -> str:
-        verdict = f": {VERDICTS[duel[role]['correct']]}" * graded
-        return f"{role.title()} by {duel[role]['player'].upper()}{verdict}\n{duel[role]['text'].strip()}"
+        judged = f": {verdict(duel[role])}" if graded else ""
+        return f"{role.title()} by {duel[role]['player'].upper()}{judged}\n{duel[role]['text'].strip()}"
 
     parts = [f"Problem\n{duel['problem']}", side("draft"), f"Summary, all that passes on\n{duel['summary']}"]
-    text = "\n\n".join([*parts, side("challenge")])
-    return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in text)
+    return printable("\n\n".join([*parts, side("challenge")]))
