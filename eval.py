@@ -10,18 +10,21 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, Literal
 
 import tyro
 
+from agonlib import plugins
 from agonlib.analysis import report, results
 from agonlib.errors import UserError, command, parse_flags
 from agonlib.problems import sources, tasks
 from agonlib.responses import parse
 from agonlib.rollouts import Sampling
+from agonlib.settings import Settings, flag, preset
 from agonlib.store import logs, rules, runs
 from agonlib.store.runs import Run
-from agonlib.task import Splits, Task
+from agonlib.task import Problem, Splits, Task
 
 if TYPE_CHECKING:
     import agon
@@ -47,22 +50,58 @@ class Flags:
     """Run programs even where there is no sandbox."""
     json: bool = False
     """Print JSON and nothing else."""
+    predict: Path | None = None
+    """Answer every problem of this file, which needs no gold answers."""
+    export: Path | None = None
+    """Write merged models, their prompts and a model card into this new folder."""
+    model: str | None = None
+    """With --data and no run: score this untrained model, a hub id or a folder."""
+    max_tokens: int | None = None
+    """With --model: the cap on a response."""
+    instruction: str | None = None
+    """With --data: replaces the task's sentence in the prompt."""
+    grader: Literal["auto", "math", "text", "choice"] = "auto"
+    """With --data or --responses: how answers are judged."""
+
+
+_JOBS = {"ask", "responses", "data", "escalation", "predict", "export"}
+_GOES_WITH = {"eval_problems": "data", "model": "data", "max_tokens": "model", "instruction": "data"}
 
 
 def load_game(folder: Path | str, task: Task | None = None, arm: "agon.Arm | None" = None) -> tuple["agon.Game", int]:
     """A run's players at its last checkpoint, and the steps that they have had.
 
-    The folder holds data, such as the reward table, but no code: pass your own task again, and your own arm if it has
-    an `extra`, a `channel`, a `play` or a `pay`.
+    A task or an arm that came from a file is loaded from it. Pass again a task that was made in Python, and such an arm
+    if it has an `extra`, a `channel`, a `play` or a `pay`.
     """
     run = Run(folder)
-    task = task or tasks.prepare(tasks.task_of(run.settings), run.settings)
+    task = task or tasks.prepare(_task(run, run.settings), run.settings)
     game, step, missing = _load(run, task, arm)
     if missing:
         warnings.warn(f"{run.path} was trained with {missing}, and plays without: pass arm= again.", stacklevel=2)
     if run.config["task"] == "own" != task.kind:
         warnings.warn(f"{run.path} had a task of its own, and plays {task.kind}: pass task= again.", stacklevel=2)
     return game, step
+
+
+def _task(run: Run, settings: Settings) -> Task:
+    run.check_file("data", settings)  # before the file is run
+    return tasks.task_of(settings)
+
+
+def _prompts(run: Run) -> Task:
+    """The run's task, for new problems. A data file need not be there any more."""
+    settings = run.settings
+    if plugins.file_of(settings.data):
+        return _task(run, settings)
+    if run.config["task"] == "own":
+        raise UserError("This run's task was made in Python, so ask there: eval.load_game(folder, task).")
+    task = tasks.make_task(run.config["task"], Splits([], [], []), unsafe_code=True)  # the callers run no program
+    return task if settings.instruction is None else replace(task, instruction=settings.instruction)
+
+
+def _ungraded(task: Task) -> Task:
+    return replace(task, grade=lambda problem, answer: False)
 
 
 def _load(run: Run, task: Task, arm: "agon.Arm | None" = None) -> tuple["agon.Game", int, str]:
@@ -72,13 +111,17 @@ def _load(run: Run, task: Task, arm: "agon.Arm | None" = None) -> tuple["agon.Ga
 
     if not run.has(checkpoints.CHECKPOINT):
         raise UserError(f"{run.path} holds no weights, so it cannot play: train a run with train.py and use that.")
+    run.verify()
     saved, lacking = run.config["arm"], list[str]()
+    if arm is None and plugins.file_of(run.settings.arm):
+        run.check_file("arm", run.settings)
+        arm = plugins.load(run.settings.arm, "arm", agon.Arm)
     if arm is None:
         arm, lacking = rules.restore(saved, *agon.ARMS.values())
     missing = " and ".join(f"the {part} {saved[part]}" for part in lacking)
     if "channel" in lacking:
         raise UserError(f"{run.path} was trained with {missing}: pass its arm to eval.load_game(folder, arm=...).")
-    game = agon.Game(arm, task, run.settings)
+    game = agon.Game(arm, task.withholding(run.settings.withhold), run.settings)
     return game, checkpoints.load_checkpoint(run, game.players), missing
 
 
@@ -108,12 +151,56 @@ def grade_responses(path: Path, flags: Flags) -> None:
 
 
 def ask(run: Run, text: str, flags: Flags) -> None:
-    task, problem, graded = tasks.question(text, run.config["task"])
-    game, _, _ = _load(run, task)
+    if not text.strip():
+        raise UserError("--ask needs a problem.")
+    task = _prompts(run)
+    problem, graded = task.ask(text) if task.ask else Problem(text), task.ask is not None
+    game, _, _ = _load(run, task if graded else _ungraded(task))
     order = saved_order(run, game)
     challenger = order[1] if len(order) > 1 else next((p for p in game.players if p is not order[0]), order[0])
     duel = logs.record(*game.cascade(order[0], challenger, [problem], Sampling((run.settings.seed, "ask")))[0])
     print(json.dumps(logs.unpaid(duel, graded)) if flags.json else logs.show_duel(duel, graded))
+
+
+def _predict(run: Run, path: Path, flags: Flags) -> None:
+    problems = tasks.read_questions(str(path), run.settings)
+    from agonlib.measure import predict
+
+    game, _, _ = _load(run, _ungraded(_prompts(run)))
+    predict.show(game, saved_order(run, game)[: 1 + game.arm.cascade], problems, flags.json)
+
+
+def _export(run: Run, folder: Path, flags: Flags) -> None:
+    from agonlib.measure import export
+
+    export.check(run, folder)
+    game, step, _ = _load(run, _ungraded(_prompts(run)))
+    export.write(run, game, saved_order(run, game)[: 1 + game.arm.cascade], step, folder)
+    print(json.dumps({"export": str(folder)}) if flags.json else f"Exported: see {folder / 'README.md'}.")
+
+
+def _other_task(settings: Settings, flags: Flags, trained_on: str = "") -> tuple[Task, Settings]:
+    """What --data names, and the settings to score it with."""
+    typed = {name: getattr(flags, name) for name in ("data", "eval_problems", "max_tokens", "instruction")}
+    typed |= {"unsafe_code": flags.unsafe_code, "grader": None if flags.grader == "auto" else flags.grader}
+    settings = replace(settings, **{name: value for name, value in typed.items() if value is not None})
+    task = tasks.task_of(settings) if plugins.file_of(settings.data) else tasks.transfer_task(settings, trained_on)
+    return tasks.prepare(task, settings), settings
+
+
+def _score_untrained(model: str, flags: Flags) -> None:
+    """As a run of the arm moa would, under the preset that train.py would choose, and leaving no folder."""
+    import agon
+    from agonlib.engine import distributed
+    from agonlib.measure import finish
+
+    name = "pocket" if model == "pocket" else "gpu" if distributed.device().type == "cuda" else "smol"
+    task, settings = _other_task(preset(name, arm="moa", model=model, data=flags.data), flags)
+    print(f"Scoring {model} untrained, with the preset {name} and {settings.max_tokens} tokens.", file=sys.stderr)
+    game = agon.Game(agon.ARMS["moa"], task, settings)
+    with TemporaryDirectory() as folder:
+        Run(folder).begin(settings, finish.facts(game))
+        report.conclude(results.Study([Run(folder)], [finish.outcomes(game, 0)]), None, flags.json)
 
 
 def outcomes(run: Run, flags: Flags) -> dict[str, Any]:
@@ -124,10 +211,9 @@ def outcomes(run: Run, flags: Flags) -> dict[str, Any]:
 
     settings = replace(run.settings, unsafe_code=flags.unsafe_code)
     if flags.data:
-        settings = replace(settings, data=flags.data, eval_problems=flags.eval_problems or settings.eval_problems)
-        task = tasks.prepare(tasks.transfer_task(settings, run.settings.data), settings)
+        task, settings = _other_task(settings, flags, run.settings.data)
     else:
-        task = tasks.prepare(tasks.task_of(settings), settings)
+        task = tasks.prepare(_task(run, settings), settings)
     game, step, _ = _load(run, task)
     game.settings = settings
     if flags.data:
@@ -144,19 +230,39 @@ def outcomes(run: Run, flags: Flags) -> dict[str, Any]:
     return run.read("outcomes.json")
 
 
+def _check(flags: Flags, given: set[str]) -> None:
+    if len(jobs := given & _JOBS) > 1:
+        raise UserError(f"--{' and --'.join(sorted(jobs))} are different jobs: give one at a time.")
+    for name, other in _GOES_WITH.items():
+        if name in given and not getattr(flags, other):
+            raise UserError(f"{flag(name)} goes with {flag(other)}: give both, or neither.")
+    if "grader" in given and not (flags.data or flags.responses):
+        raise UserError("--grader goes with --data or --responses: give one of them too.")
+    if flags.escalation < 0:
+        raise UserError("--escalation takes a number above 0.")
+    if flags.model and flags.folders:
+        raise UserError("--model scores an untrained model, and a run has its own: give one or the other.")
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     with command():
         flags, given = parse_flags(Flags(), argv)
-        if len(modes := given & {"ask", "responses", "data", "escalation"}) > 1:
-            raise UserError(f"--{' and --'.join(sorted(modes))} are different jobs: give one at a time.")
-        if flags.escalation < 0 or ("eval_problems" in given and not (flags.data and (flags.eval_problems or 0) > 0)):
-            raise UserError("--escalation and --eval-problems take a number above 0, and the latter goes with --data.")
+        _check(flags, given)
         if flags.responses:
             return grade_responses(flags.responses, flags)
+        if flags.model:
+            return _score_untrained(flags.model, flags)
         folders = flags.folders or (runs.latest(),)
         found = [run for folder in folders for run in runs.find(folder)]
+        one = next((run for run in found if run.settings.arm == "agon"), found[0])
+        if given & {"ask", "predict", "export"} and (len(found) > 1 or not flags.folders or not one.finished):
+            print(f"Using {one.path}{', which is unfinished' * (not one.finished)}.", file=sys.stderr)
         if flags.ask is not None:
-            return ask(next((run for run in found if run.settings.arm == "agon"), found[0]), flags.ask, flags)
+            return ask(one, flags.ask, flags)
+        if flags.predict:
+            return _predict(one, flags.predict, flags)
+        if flags.export:
+            return _export(one, flags.export, flags)
 
         if len(found) > 1 and any(run.finished for run in found):
             for run in [run for run in found if not run.finished]:

@@ -14,10 +14,10 @@ from agonlib import plugins
 from agonlib.analysis import report, results
 from agonlib.engine import cpu, distributed
 from agonlib.errors import UserError, command, parse_flags
-from agonlib.measure import dry_run, finish
+from agonlib.measure import dry_run, evaluation, finish
 from agonlib.problems import tasks
 from agonlib.settings import Settings, preset
-from agonlib.store import checkpoints, logs, runs
+from agonlib.store import checkpoints, logs, mirrors, runs, starts
 from agonlib.store.runs import Run
 from agonlib.task import Task
 
@@ -34,25 +34,33 @@ def train(
 
     An `arm` or a `task` of your own replaces the one that `settings` names. `on_step` gets the metrics so far.
     """
-    arm = arm or find_arm(settings.arm)
     run, first = Run(out), distributed.RANK == 0  # under torchrun, the first process alone writes
     distributed.on_first(lambda: run.check(settings, resume))
-    task = tasks.prepare(task or tasks.task_of(settings), settings, training=True)
+    files = plugins.digests(settings)  # of the user's files, as they are about to be run
+    arm = arm or find_arm(settings.arm)
+    _check(settings, arm, run)
+    task = tasks.prepare(task or tasks.task_of(settings), settings, training=True).withholding(settings.withhold)
+    if settings.eval_every and not task.splits.validation:
+        raise UserError(f"{settings.data} has no validation problem: add problems, or leave out --eval-every.")
     game = agon.Game(arm, task, settings)
     steps = settings.steps if arm.trained else 0
+    if settings.init and arm.trained:
+        starts.inherit(run, game.players, game.references)
 
     with ExitStack() as stack:
-        distributed.on_first(lambda: stack.enter_context(run.opened(settings, resume, finish.facts(game))))
+        facts = finish.facts(game) | {"files": files}
+        distributed.on_first(lambda: stack.enter_context(run.opened(settings, resume, facts)))
         start = checkpoints.load_checkpoint(run, game.players)
-        if not run.has(checkpoints.CHECKPOINT) and (cost := game.channel.warm_up(game)):
+        if not (run.has(checkpoints.CHECKPOINT) or settings.init) and (cost := game.channel.warm_up(game)):
             distributed.on_first(lambda: run.write("warm_up.json", cost))
         history = [line for line in run.lines("metrics.jsonl") if line["step"] < start]
         warned: set[str] = set()
         if first:
             run.rewind(start)
             checkpoints.save(run, game.players, start, steps)  # also mends what a kill left half exported
+            mirror = stack.enter_context(mirrors.opened(run, settings, history))
 
-        name = f"{settings.arm}, seed {settings.seed}"
+        name = f"{plugins.label(settings.arm)}, seed {settings.seed}"
         bar = tqdm(range(start, steps), name, steps, initial=start, disable=not first, mininterval=interval())
         for step in bar:
             # Play and learn.
@@ -66,12 +74,15 @@ def train(
             records = [record for part, _ in parts for record in part]
             lr, pooled = agon.learning_rate(step, settings), len(set(arm.plays.roles)) == 1
             history.append(logs.metrics(step, records, [u for _, u in parts], lr, settings.group, pooled))
+            if settings.eval_every and ((step + 1) % settings.eval_every == 0 or step + 1 == steps):
+                history[-1] |= evaluation.validate(game)
             run.append("metrics.jsonl", history[-1:])
             run.append("transcripts.jsonl", logs.transcripts(step, steps, records, settings.group, arm.exchange))
             if checkpoints.due(step + 1, steps, settings.save_every):
                 checkpoints.save(run, game.players, step + 1, steps)
 
             # Show it.
+            mirror(history[-1])
             bar.set_postfix_str(logs.progress(history), refresh=False)
             for warning in set(logs.warnings(history, settings)) - warned:
                 bar.write(f"warning: {warning}", file=sys.stderr)
@@ -82,6 +93,13 @@ def train(
         if first and not run.finished:
             finish.score(run, game, steps)
     return game
+
+
+def _check(settings: Settings, arm: agon.Arm, run: Run | None = None) -> None:
+    """What can be refused before a model is loaded."""
+    mirrors.check(settings)
+    if settings.init and not (run and run.has(checkpoints.CHECKPOINT)):
+        starts.check(settings, arm)
 
 
 def interval() -> float:
@@ -96,13 +114,22 @@ def find_arm(name: str) -> agon.Arm:
     return agon.ARMS[name]
 
 
+def _find_arms(names: Sequence[str]) -> dict[str, agon.Arm]:
+    """By their full names. An arm from a file needs a label of its own for its folders and rows."""
+    arms = {name: find_arm(name) for name in dict.fromkeys(map(plugins.full_path, names))}
+    taken = [*agon.ARMS, *(plugins.label(name) for name in arms if plugins.file_of(name))]
+    if clash := next((name for name in arms if plugins.file_of(name) and taken.count(plugins.label(name)) > 1), None):
+        raise UserError(f"{clash} would share the name {plugins.label(clash)!r} with another arm: rename it.")
+    return arms
+
+
 @dataclass(frozen=True)
 class Flags:
     """Train two rivals, then score them. Several arms or seeds make a study, which goes on where it was cut."""
 
     settings: tyro.conf.OmitArgPrefixes[Settings]
     arm: tuple[str, ...] = ("agon",)
-    """Rows of the table in agon.py, such as agon, coop or grpo."""
+    """Rows of the table in agon.py, such as agon, coop or grpo, or your own as FILE.py:NAME."""
     seed: tuple[int, ...] = (0,)
     """One run for each, for each arm."""
     out: Path | None = None
@@ -122,6 +149,10 @@ def read_flags(argv: Sequence[str] | None) -> tuple[Flags, str]:
         defaults, why = Flags(saved, (saved.arm,), (saved.seed,), out), "as saved in the run"
     elif typed.resume and out and runs.is_study(out) and "arm" not in given and "seed" not in given:
         raise UserError(f"{out} is a study: go on with it by repeating the command that started it.")
+    elif typed.settings.init:
+        earlier = starts.defaults(typed.settings, given)
+        why = "as asked" if "preset" in given else f"as in {typed.settings.init}"
+        defaults = Flags(earlier, (earlier.arm,), (earlier.seed,), out)
     else:
         name, why = choose_preset(typed.settings, given)
         defaults = Flags(preset(name, **({"data": typed.settings.data} if "data" in given else {})), out=out)
@@ -143,18 +174,22 @@ def main(argv: Sequence[str] | None = None) -> None:
         distributed.join()
         cpu.keep_freed_memory()
         flags, why = read_flags(argv)
-        arms = {name: find_arm(name) for name in flags.arm}
+        arms = _find_arms(flags.arm)
         common = tasks.with_full_paths(flags.settings)
         # Seeds come first, so that a study that is cut short still has every arm.
         plan = [replace(common, arm=name, seed=seed) for seed in dict.fromkeys(flags.seed) for name in arms]
         say = print if distributed.RANK == 0 else lambda *_: None
         say(f"Preset {common.preset}, {why}.")
         if flags.dry_run:
-            return say(dry_run.describe(plan[0], {name: agon.show_table(arm) for name, arm in arms.items()}))
+            _check(plan[0], arms[plan[0].arm], Run(flags.out) if flags.out else None)
+            tables = {plugins.label(name): agon.show_table(arm) for name, arm in arms.items()}
+            return say(dry_run.describe(plan[0], tables))
 
-        label = "study" if len(plan) > 1 else f"{plan[0].arm}-{plan[0].seed}"
+        label = "study" if len(plan) > 1 else f"{plugins.label(plan[0].arm)}-{plan[0].seed}"
         out = flags.out or distributed.on_first(lambda: runs.fresh(f"{common.preset}-{label}"))
         folders = distributed.on_first(lambda: runs.lay_out(out, plan, flags.resume))
+        for settings, folder in zip(plan, folders, strict=True):  # no refusal comes hours into a study
+            _check(settings, arms[settings.arm], Run(folder))
         for settings, folder in zip(plan, folders, strict=True):
             if distributed.on_first(lambda: Run(folder).finished):  # noqa: B023
                 say(f"{folder} is finished.")

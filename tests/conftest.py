@@ -13,6 +13,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 import agon
 import train
+from agonlib.analysis import report
 from agonlib.engine import distributed
 from agonlib.problems import tasks
 from agonlib.settings import preset
@@ -66,6 +67,15 @@ def finished(tmp_path_factory, on_the_cpu):
     folder = tmp_path_factory.mktemp("finished")
     train.main([*QUICK, "--out", str(folder)])
     return folder
+
+
+@pytest.fixture(scope="module")
+def no_pictures(finished):
+    """Drawing a report takes longer than a small run does."""
+    conclude = report.conclude
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(report, "conclude", lambda study, folder, as_json=False: conclude(study, None, as_json))
+        yield
 
 
 def same_run(ours, theirs):

@@ -90,12 +90,23 @@ def outcomes(histories: Sequence[History]) -> Figure:
     return figure
 
 
+def _draw_validation(ax: Any, histories: Sequence[History]) -> None:
+    """Unsmoothed, at the steps that have it. A line without a mean score had no partial ones."""
+    scored = [x for history in histories for x in history if "validation/pass@1" in x]
+    steps = sorted({x["step"] for x in scored})
+    for key, label, style in (("pass@1", "validation", "o-"), ("score", "validation, mean score", "s:")):
+        if any(f"validation/{key}" in x for x in scored):
+            at = [[x.get(f"validation/{key}", x["validation/pass@1"]) for x in scored if x["step"] == t] for t in steps]
+            ax.plot(steps, list(map(np.mean, at)), style, color=GREEN, label=label, markersize=4, clip_on=False)
+
+
 def curves(histories: Sequence[History]) -> Figure:
     """Training at a glance."""
     figure, (accuracy, four, reward, length, flat, gradient) = panels(3, 2, width=3.8, height=2.9)
     for role, colour, style in zip(logs.ROLES, (ORANGE, BLUE), ("--", "-"), strict=True):
         line(accuracy, series(histories, role), role, colour, style)
         line(length, series(histories, f"length/{role}"), role, colour, style)
+    _draw_validation(accuracy, histories)
     draw_outcomes(four, histories)
     line(reward, series(histories, "reward"), "", BLUE)
     for key, label, colour, style in (("right", "all right", BLUE, "-"), ("wrong", "all wrong", ORANGE, "--")):

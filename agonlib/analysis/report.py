@@ -65,7 +65,7 @@ def duel_card(duel: logs.Record, arm: str, rules: dict[str, Any]) -> str:
 
     draft, challenge = (
         column(
-            f"{role.title()} by {duel[role]['player'].upper()}: {logs.VERDICTS[duel[role]['correct']]}",
+            f"{role.title()} by {duel[role]['player'].upper()}: {logs.verdict(duel[role])}",
             duel[role]["text"],
             reward_sum(duel, role, rules),
         )

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from agonlib import plugins
 from agonlib.analysis import stats
 from agonlib.errors import UserError
 from agonlib.store import runs
@@ -29,7 +30,18 @@ PAPER = {
     "agon": 61,
 }
 NOT_A_DIFFERENCE = ("arm", "seed", "escalation", *runs.MAY_CHANGE)
-BEFORE_TRAINING = ("model", "model_b", "thinking", "examples", "max_tokens")  # all that an untrained score depends on
+# All that an untrained score depends on.
+BEFORE_TRAINING = (
+    "model",
+    "model_b",
+    "thinking",
+    "examples",
+    "max_tokens",
+    "grader",
+    "instruction",
+    "withhold",
+    "task",
+)
 
 
 def marks(tables: Sequence[Sequence[str]]) -> np.ndarray:
@@ -37,13 +49,20 @@ def marks(tables: Sequence[Sequence[str]]) -> np.ndarray:
     return np.array([[[int(mark) for mark in row] for row in table] for table in tables], dtype=float)
 
 
+def _described(run: Run) -> dict[str, Any]:
+    """A run's settings, and the versions of its user's files."""
+    files = {name: f"{file['name']}@{file['sha256'][:6]}" for name, file in run.config["files"].items()}
+    own = {"arm": plugins.label(run.settings.arm), "task": files.get("data"), "file": files.get("arm")}
+    return asdict(run.settings) | own
+
+
 class Study:
     """Finished runs on the same test problems. Runs with other settings get rows of their own, labelled."""
 
     def __init__(self, found: Sequence[Run], outcomes: Sequence[dict[str, Any]] | None = None) -> None:
         outcomes = outcomes or [run.read("outcomes.json") for run in found]
-        settings = [asdict(run.settings) for run in found]
-        varied = [k for k in settings[0] if k not in NOT_A_DIFFERENCE and len({s[k] for s in settings}) > 1]
+        settings = list(map(_described, found))
+        varied = [k for k in settings[0] if k not in (*NOT_A_DIFFERENCE, "file") and len({s[k] for s in settings}) > 1]
         self.settings, self.problems = found[0].settings, len(outcomes[0]["problems"])
         self.data = outcomes[0].get("data") or Path(self.settings.data).name
         self.methods: dict[str, dict[int, dict[str, Any]]] = {}  # by method, then seed
@@ -53,7 +72,8 @@ class Study:
                 raise UserError(f"{run.path} and {found[0].path} had different tests: score them one at a time.")
 
             def label(name: str, own: dict[str, Any] = own) -> str:
-                shown = [f"{k}={own[k]}" for k in varied if name not in UNTRAINED or k in BEFORE_TRAINING]
+                edited = ["file"] * (len({s["file"] for s in settings if s["arm"] == own["arm"]}) > 1)
+                shown = [f"{k}={own[k]}" for k in varied + edited if name not in UNTRAINED or k in BEFORE_TRAINING]
                 return f"{name} ({', '.join(shown)})" if shown else name
 
             self.arms.setdefault(label(own["arm"]), {}).setdefault(own["seed"], (run, saved))
@@ -88,6 +108,10 @@ class Study:
                 "total_tokens": k * one["total_tokens"],
                 "grader_failures": one["grader_failures"],
             }
+
+    @property
+    def _partial(self) -> bool:
+        return any("scores" in outcome for by_seed in self.methods.values() for outcome in by_seed.values())
 
     def mean(self, method: str, key: str) -> float:
         return float(np.mean([outcome[key] for outcome in self.methods[method].values()]))
@@ -133,6 +157,9 @@ class Study:
             row[f"pass@{self.settings.eval_samples}"] = self.samples(method).max(2).mean()
             row["pass@1"] = estimate.mean
             row["well_formed"] = self.samples(method, "well_formed").mean()
+            if self._partial:
+                own = self.methods[method].values()
+                row["score"] = np.mean([np.mean(x["scores"] if "scores" in x else marks([x["right"]])) for x in own])
         row |= {key: self.mean(method, key) for key in ("final_tokens", "total_tokens")}
         row["grader_failures"] = sum(outcome["grader_failures"] for outcome in self.methods[method].values())
         row["paper"] = PAPER[method] / 100 if method in PAPER else None
@@ -143,7 +170,7 @@ class Study:
     def table(self) -> list[list[str]]:
         """A header and a row of text for each headline method."""
         k = self.settings.eval_samples
-        shares = [f"pass@{k}"] * (k > 1) + ["well_formed"]
+        shares = [f"pass@{k}"] * (k > 1) + ["score"] * self._partial + ["well_formed"]
         lines = [["method", "seeds", "pass@1 [95%]", *shares[:-1], "format", "final", "total", "paper"]]
         lines[0].append(f"{self.focus} minus this")
         for row in map(self.row, self.headline()):
@@ -163,6 +190,10 @@ class Study:
             "final, total: tokens of the last response, and of all prompts and responses.",
             "paper: another model and task (Qwen3-0.6B on DeepMath), one run each.",
         ]
+        if self._partial:
+            notes.append("score: the grader's mean score. pass@1 counts only answers that are wholly right.")
+        if any(run.settings.init for by_seed in self.arms.values() for run, _ in by_seed.values()):
+            notes.append("zero-shot, moa: the untrained base, not the players that --init started from.")
         if "grpo-vote" in self.methods:
             notes.append(f"grpo-vote: a majority of {self.mean('grpo-vote', 'voters'):.0f} samples of grpo.")
         if len(self.arms[self.focus]) == 1:
@@ -170,7 +201,8 @@ class Study:
             if saved.get("validation"):
                 roles = zip(saved["order"], ("drafts", "answers")[-len(saved["order"]) :], strict=True)
                 notes.append(", ".join(f"{name.upper()} {verb}" for name, verb in roles) + ": picked on validation.")
-            notes.append("With one seed, the intervals leave out the luck of training.")
+            if self.focus.split()[0] not in UNTRAINED:
+                notes.append("With one seed, the intervals leave out the luck of training.")
         if failures := sum(self.row(method)["grader_failures"] for method in self.headline()):
             notes.append(f"The grader failed on {failures} answers, which count as not right.")
         return notes

@@ -7,6 +7,7 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
+from agonlib import plugins
 from agonlib.engine.player import Player
 from agonlib.engine.seams import Game
 from agonlib.rollouts import Episode, Rollout, Sampling
@@ -27,10 +28,16 @@ def rows(marks: Iterable[object], samples: int) -> list[str]:
     return [text[i : i + samples] for i in range(0, len(text), samples)]
 
 
+def _partial(rollouts: Sequence[Rollout]) -> bool:
+    return any(0 < r.correct < 1 for r in rollouts)
+
+
 def outcome(stages: Stages, samples: int) -> dict[str, Any]:
     final = stages[-1]
+    scores = [round(fmean(r.correct for r in final[i : i + samples]), 4) for i in range(0, len(final), samples)]
     return {
-        "right": rows((r.correct for r in final), samples),
+        "right": rows((r.right for r in final), samples),
+        **({"scores": scores} if _partial(final) else {}),
         "well_formed": rows((r.well_formed for r in final), samples),
         "final_tokens": round(fmean(map(len, final)), 2),
         "total_tokens": round(sum(len(r.prompt.ids) + len(r) for stage in stages for r in stage) / len(final), 2),
@@ -45,7 +52,7 @@ def ballots(task: Task, rollouts: Sequence[Rollout], samples: int) -> list[str]:
     for start in range(0, len(rollouts), samples):
         letters: dict[object, str] = {}
         for r in rollouts[start : start + samples]:
-            value = None if r.answer is None else "right" if r.correct else (task.canonical(r.answer),)
+            value = None if r.answer is None else "right" if r.right else (task.canonical(r.answer),)
             marks.append("-" if value is None else letters.setdefault(value, chr(ord("a") + len(letters))))
     return rows(marks, samples)
 
@@ -93,9 +100,19 @@ def choose_order(game: Game) -> tuple[list[Player], dict[str, float]]:
     return list(orders[scores[1] > scores[0]]), named
 
 
+def validate(game: Game) -> dict[str, float]:
+    """For metrics.jsonl. A goes first, with the same draws each time, and none of them is training's."""
+    problems = pick(game.task.splits.validation, game.settings.eval_problems)
+    stages = play(game, game.roles(0)[: 1 + game.arm.cascade], problems, Sampling((game.settings.seed, "validation")))
+    line = {"pass@1": fmean(r.right for r in stages[-1])}
+    line |= {"draft": fmean(r.right for r in stages[0])} if len(stages) > 1 else {}
+    line |= {"score": fmean(r.correct for r in stages[-1])} if _partial(stages[-1]) else {}
+    return {f"validation/{name}": round(value, 4) for name, value in line.items()}
+
+
 def evaluate(game: Game, order: Sequence[Player], problems: Sequence[Problem]) -> dict[str, Any]:
     """The untrained base, the untrained pair, each player alone, and the arm itself with its players in `order`."""
-    arm, name, samples = game.arm, game.settings.arm, game.settings.eval_samples
+    arm, name, samples = game.arm, plugins.label(game.settings.arm), game.settings.eval_samples
     problems = pick(problems, game.settings.eval_problems)
     repeated = [problem for problem in problems for _ in range(samples)]
     sampling = Sampling((game.settings.seed, "test"))
@@ -125,7 +142,7 @@ def evaluate(game: Game, order: Sequence[Player], problems: Sequence[Problem]) -
             for control, prompts in game.channel.controls(game, order[-1], drafts).items():
                 methods[f"{name}-{control}"] = drafts, game.respond(order[-1], prompts, sampling.then("challenge"))
             if arm.cascade and len(game.players) == 2 and game.settings.escalation:
-                result["other_order"] = rows((r.correct for r in cascade(*order[::-1])[-1]), samples)
+                result["other_order"] = rows((r.right for r in cascade(*order[::-1])[-1]), samples)
     return result | {"methods": before | {method: outcome(stages, samples) for method, stages in methods.items()}}
 
 

@@ -57,7 +57,7 @@ def task_for(splits: Splits, unsafe_code: bool = False) -> Task:
 
 def load_task(data: str, unsafe_code: bool = False) -> Task:
     if plugins.file_of(data):
-        return plugins.load(data, "task", Task)
+        return plugins.load_task(data)
     return make_task(data, GENERATED[data]()) if data in GENERATED else task_for(sources.load(data), unsafe_code)
 
 
@@ -80,6 +80,8 @@ def with_full_paths(settings: Settings) -> Settings:
     """So that a run finds its files from any working folder."""
     names = {name: getattr(settings, name) for name in ("model", "model_b", "data")}
     full = {name: str(Path(x).resolve()) for name, x in names.items() if x and x != "pocket" and is_path(x)}
+    full |= {name: plugins.full_path(full.get(name, getattr(settings, name))) for name in ("arm", "data")}
+    full |= {"init": str(Path(settings.init).resolve())} if settings.init else {}
     return replace(settings, **full)  # type: ignore[arg-type]
 
 

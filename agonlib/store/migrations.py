@@ -6,9 +6,10 @@ Record = dict[str, Any]
 
 
 def config(saved: Record) -> Record:
-    """The first release named the latent channel by its module, and an arm had no play or pay of its own."""
+    """The first release named the latent channel by its module, and knew no play, pay or file of one's own."""
     rules = {"play": None, "pay": None} | saved["arm"]
-    return saved | {"arm": rules | ({"channel": "Latent"} if rules["channel"] == "agonlib.latent" else {})}
+    rules |= {"channel": "Latent"} if rules["channel"] == "agonlib.latent" else {}
+    return saved | {"arm": rules, "files": saved.get("files", {})}
 
 
 def transcript(duel: Record, rules: Record) -> Record:

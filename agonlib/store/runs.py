@@ -1,4 +1,4 @@
-"""The run folder, format version 1 (docs/runs.md). Reading one needs no torch."""
+"""The run folder, format version 2 (docs/runs.md). Reading one needs no torch."""
 
 import json
 import os
@@ -12,20 +12,17 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from agonlib import plugins
 from agonlib.errors import UserError
 from agonlib.settings import Settings, flag
-from agonlib.store import migrations
+from agonlib.store import digests, migrations
 
-FORMAT = 1
+FORMAT = 2  # 1 had no digests
 HOME = Path("runs")
 LOGS = ("metrics.jsonl", "transcripts.jsonl")
 LIBRARIES = ("torch", "transformers", "peft", "bitsandbytes", "math-verify")
-MAY_CHANGE = (
-    "save_every",
-    "unsafe_code",
-    "decoder",
-    "data",
-)  # on resuming; the data is compared by its content instead
+# On resuming. The data is compared by its content instead.
+MAY_CHANGE = ("save_every", "unsafe_code", "decoder", "data", "eval_every", "log")
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -42,6 +39,10 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def _sealed(name: str) -> bool:
+    return name == "outcomes.json" or name.startswith("transfer/")
+
+
 class Run:
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
@@ -51,11 +52,13 @@ class Run:
 
     def read(self, name: str) -> Any:
         try:
-            return json.loads((self.path / name).read_bytes())
+            saved = json.loads((self.path / name).read_bytes())
         except (OSError, ValueError) as error:
             raise UserError(f"Cannot read {self.path / name} ({error}): restore it, or train again.") from error
+        return digests.check_record(self.path / name, saved, self._has_digests) if _sealed(name) else saved
 
     def write(self, name: str, content: Any, indent: int | None = None) -> None:
+        content = digests.seal_record(content) if _sealed(name) else content
         text = json.dumps(content, indent=indent, separators=None if indent else (",", ":"))
         write_atomically(self.path / name, f"{text}\n".encode())
 
@@ -82,9 +85,36 @@ class Run:
     def config(self) -> dict[str, Any]:
         config = self.read("config.json")
         version = config.get("format_version") if isinstance(config, dict) else None
-        if version != FORMAT:
+        if version not in (1, FORMAT):
             raise UserError(f"{self.path} has format version {version}, not {FORMAT}: upgrade Agon, or check the path.")
+        if not config.keys() >= {"settings", "arm"}:
+            raise UserError(f"{self.path / 'config.json'} lacks parts of format version {version}: restore it.")
         return migrations.config(config)
+
+    @property
+    def _has_digests(self) -> bool:
+        """A folder of format 1 stays one when it is resumed: only its new files have digests."""
+        return self.has("config.json") and self.config["format_version"] > 1
+
+    def verify(self) -> None:
+        """Refuse damaged weights or outcomes, before anything is written over them."""
+        for path in (*self.path.glob("checkpoint.safetensors"), *self.path.glob("snapshots/[0-9]*.safetensors")):
+            digests.check_tensors(path, path.read_bytes(), self._has_digests)
+        for path in self.path.glob("adapters/*/adapter_model.safetensors"):
+            digests.check_beside(path)
+        if self.finished:
+            self.read("outcomes.json")
+
+    def check_file(self, name: str, settings: Settings) -> None:
+        """Is the user's file behind --arm or --data, if any, the one that the run began with? It is not run."""
+        saved, now = self.config["files"].get(name), plugins.digests(settings, name).get(name)
+        asked, before = getattr(settings, name), getattr(self.settings, name)
+        if saved and now and saved["sha256"] != now["sha256"]:
+            copy = f" from the copy {self.path / f'{name}.py'}" * self.has(f"{name}.py")
+            changed = f"{plugins.file_of(asked)} has changed since {self.path} was started"
+            raise UserError(f"{changed}: restore it{copy}, or start a new run with --init and another --out.")
+        if saved != now:
+            raise UserError(f"{self.path} was started with {flag(name)} {before} (not {asked}): choose another --out.")
 
     @property
     def settings(self) -> Settings:
@@ -118,11 +148,14 @@ class Run:
         elif not resume:
             raise UserError(f"{self.path} already holds a run: add --resume to go on with it, or choose another --out.")
         else:
-            saved, asked = asdict(self.settings), asdict(settings)
+            saved, asked = (asdict(each) | {"arm": plugins.label(each.arm)} for each in (self.settings, settings))
             changed = [name for name in saved if saved[name] != asked[name] and name not in MAY_CHANGE]
             if changed:
                 names = ", ".join(f"{flag(name)} {saved[name]} (not {asked[name]})" for name in changed)
                 raise UserError(f"{self.path} was started with {names}: keep those settings, or choose another --out.")
+            self.check_file("arm", settings)
+            self.check_file("data", settings)
+            self.verify()
 
     def begin(self, settings: Settings, facts: dict[str, Any]) -> None:
         """Write the config of a new run, or make sure that an old one still has the same problems and rules."""
@@ -135,12 +168,15 @@ class Run:
                     raise UserError(
                         f"{self.path} was started with other {what}: restore them, or choose another --out."
                     )
-            if self.settings.data != settings.data:  # the same problems, moved
+            if (self.settings.data, self.settings.arm) != (settings.data, settings.arm):  # the same files, moved
                 self.write("config.json", self.config | {"settings": asdict(settings)}, indent=1)
             return
         versions = {name: metadata.version(name) for name in LIBRARIES}
         config = {"format_version": FORMAT, "settings": asdict(settings), **facts, "versions": versions}
         self.write("config.json", config, indent=1)
+        for name, now in plugins.digests(settings).items():
+            if now == self.config["files"].get(name) and (file := plugins.file_of(getattr(settings, name))):
+                write_atomically(self.path / f"{name}.py", file.read_bytes())  # to restore it from; never run
 
 
 def is_study(path: Path) -> bool:
@@ -154,7 +190,7 @@ def lay_out(out: Path, plan: Sequence[Settings], resume: bool) -> list[Path]:
         return [out]
     if Run(out).has("config.json") or out.is_file():
         raise UserError(f"{out} holds one run or is a file, so it cannot hold a study: choose another --out.")
-    folders = [out / f"{settings.arm}-{settings.seed}" for settings in plan]
+    folders = [out / f"{plugins.label(settings.arm)}-{settings.seed}" for settings in plan]
     for settings, folder in zip(plan, folders, strict=True):
         Run(folder).check(settings, resume=True)
     return folders

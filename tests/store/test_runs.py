@@ -107,7 +107,8 @@ def test_changed_problems_are_refused_on_resuming(tmp_path, capsys):
 @pytest.mark.parametrize(
     "name, content, message",
     [
-        ("config.json", '{"format_version": 2}', "format version 2"),
+        ("config.json", '{"format_version": 3}', "format version 3"),
+        ("config.json", '{"format_version": 2}', "lacks parts"),
         ("config.json", "{", "Cannot read"),
         ("outcomes.json", "", "Cannot read"),
         ("metrics.jsonl", "{\n", "damaged line"),
@@ -121,7 +122,7 @@ def test_a_damaged_or_newer_folder_gets_one_line(finished, tmp_path, capsys, nam
 
 def test_the_folder_has_its_format_and_each_step_its_line(finished):
     run = Run(finished)
-    assert run.config["format_version"] == 1 and run.config["versions"]["torch"] == torch.__version__
+    assert run.config["format_version"] == 2 and run.config["versions"]["torch"] == torch.__version__
     for line in run.lines("metrics.jsonl"):
         drafter, challenger = "ab" if line["step"] % 2 == 0 else "ba"
         assert sum(line[name] for name in logs.OUTCOMES.values()) == pytest.approx(1)

@@ -1,0 +1,149 @@
+"""`eval.py --export`: merged models, their prompts, a model card, and a program that needs only transformers."""
+
+import copy
+import inspect
+import json
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from string import Template
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import transformers
+
+from agonlib import boxes, masking, plugins, responses
+from agonlib.analysis import report, results
+from agonlib.engine.player import Player
+from agonlib.engine.seams import Game
+from agonlib.engine.unpack import Unpacked
+from agonlib.errors import UserError
+from agonlib.graders import code
+from agonlib.rollouts import Sampling
+from agonlib.store.runs import Run
+from agonlib.task import Task
+
+_TEMPLATES = Path(__file__).with_name("exported")
+_OWN = "This task has a `withhold` of its own, which was not exported: add it to agon_text/__init__.py."
+
+
+def check(run: Run, folder: Path) -> None:
+    if folder.is_file() or any(folder.glob("*")):
+        raise UserError(f"{folder} is not empty: give --export a new or empty folder.")
+    if channel := run.config["arm"]["channel"]:
+        raise UserError(f"{run.path} talks through {channel}, which transformers cannot run: use --predict.")
+
+
+def _save_model(player: Player, folder: Path) -> None:
+    """The adapter goes into the unpacked 4-bit base, which it was trained on, and not into the original weights."""
+    base = player.base
+    adapted = tuple(f"{path}." for path in base.linears)
+    tensors = {name: tensor.cpu() for name, tensor in base.model.state_dict().items() if not name.startswith(adapted)}
+    for path in base.linears:
+        layer = Unpacked(base.model.get_submodule(path), player.adapter, base.dtype)
+        tensors[f"{path}.weight"] = layer.weight.cpu()
+        tensors |= {} if layer.bias is None else {f"{path}.bias": layer.bias.cpu()}
+    config = copy.deepcopy(base.model.config)
+    del config.quantization_config
+    options = {"dtype": base.dtype, "attn_implementation": "eager"}  # in place of ours; it is not saved
+    model = type(base.model).from_pretrained(None, config=config, state_dict=tensors, **options)
+    stops = sorted(base.chat.stops)
+    model.generation_config = transformers.GenerationConfig(
+        do_sample=True,
+        temperature=Sampling.temperature,
+        top_p=Sampling.top_p,
+        top_k=0,
+        max_new_tokens=player.settings.max_tokens,
+        eos_token_id=stops,
+        pad_token_id=stops[0],
+    )
+    model.save_pretrained(folder, save_original_format=False)
+    base.chat.tokenizer.save_pretrained(folder)
+
+
+def _prompt(game: Game, player: Player, reads: bool) -> dict[str, Any]:
+    chat, settings = player.base.chat, game.settings
+    whole, empty = (
+        game.task.turns("{problem}", summary if reads else None, settings.thinking, settings.examples)
+        for summary in ("{summary}", "")
+    )
+    return {
+        "messages": [{"role": role, "content": content} for role, content in whole],
+        "text": chat.text(whole),
+        "text_without_summary": chat.text(empty),  # some templates trim a turn
+        "opening": "<think>" * chat.opens_thinking,
+        "control_tokens": chat.control.pattern,
+    }
+
+
+def _save_text_tools(game: Game, folder: Path) -> bool:
+    """Our own source, so that the program cuts and withholds as we do. False if the task's `withhold` is the user's."""
+    own = getattr(game.task.withhold, "own", game.task.withhold)
+    modules, summary = [boxes, responses], "summary"
+    if own is code.explanation:
+        modules, summary = [*modules, code], f"code.explanation({summary}, answer)"
+    if game.settings.withhold == "value":
+        modules, summary = [*modules, masking], f"masking.mask({summary}, answer)"
+    names = [module.__name__.rpartition(".")[2] for module in modules]
+    folder.mkdir()
+    for name, module in zip(names, modules, strict=True):
+        source = inspect.getsource(module).replace("from agonlib.boxes ", "from .boxes ")
+        source = re.sub(r"(?m)^from agonlib.*\n", "", source)  # the code grader's, for parts that are not called
+        source = source.replace("\nimport ", "\nfrom __future__ import annotations\n\nimport ", 1)
+        (folder / f"{name}.py").write_text(source, encoding="utf-8")
+    imports = f"from . import {', '.join(names)}\nfrom .responses import parse\n"
+    (folder / "__init__.py").write_text(f"{imports}\n\ndef withhold(summary, answer):\n    return {summary}\n")
+    return own in (Task.withhold, code.explanation)
+
+
+def _block(text: str) -> str:
+    return "\n".join(f"    {line}" for line in text.splitlines())  # names from the user's files stay text
+
+
+def _card(run: Run, game: Game, order: Sequence[Player], step: int, warning: str) -> str:
+    settings, names = game.settings, list(dict.fromkeys(player.base.name for player in order))
+    on_hub = [name for name in names if name != "pocket" and not Path(name).exists()]
+    metadata = {"library_name": "transformers", "pipeline_tag": "text-generation", "tags": ["agon"]}
+    facts = {
+        "base": ", ".join(name if name in on_hub else Path(name).name for name in names),
+        "problems": Path(settings.data).name,
+        "arm": plugins.label(settings.arm),
+        "steps": f"{step}" + f", after those of {Path(settings.init or '').name}" * bool(settings.init),
+        "withheld": f"the answer's {settings.withhold}",
+    }
+    scores = "The run was unfinished, so it has none."
+    if run.finished:
+        study = results.Study([run])
+        scores = _block("\n".join([report.text_table(study.table()), "", *study.notes()]))
+    pair = "One model drafts a solution. The challenger reads the draft's summary, and answers."
+    return Template((_TEMPLATES / "card.md").read_text(encoding="utf-8")).substitute(
+        metadata="\n".join(f"{k}: {json.dumps(v)}" for k, v in (metadata | {"base_model": on_hub}).items() if v),
+        title="An Agon cascade" if len(order) > 1 else "A model trained with Agon",
+        method=pair if len(order) > 1 else "It answers in one pass.",
+        facts=_block(report.text_table(list(facts.items()))),
+        scores=scores,
+        warning=f"\n**{warning}**\n" * bool(warning),
+        program=(_TEMPLATES / "cascade.py").read_text(encoding="utf-8"),
+    )
+
+
+def write(run: Run, game: Game, order: Sequence[Player], step: int, folder: Path) -> None:
+    """The files appear together at the end, so an export that was cut short cannot pass for a whole one."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
+        out, roles = Path(scratch), ("drafter", "challenger")
+        prompts: dict[str, Any] = {"thinking": game.settings.thinking}
+        prompts["summary_tokens"] = game.settings.max_prompt_tokens
+        for role, player in zip(roles, order, strict=False):
+            model = roles[order.index(player)]  # a player with both roles is saved once
+            if model == role:
+                _save_model(player, out / role)
+            prompts[role] = {"model": model, **_prompt(game, player, role == "challenger")}
+        (out / "prompts.json").write_text(json.dumps(prompts, indent=1))
+        (out / "cascade.py").write_bytes((_TEMPLATES / "cascade.py").read_bytes())
+        if warning := "" if _save_text_tools(game, out / "agon_text") else _OWN:
+            print(f"warning: {warning}", file=sys.stderr)
+        (out / "README.md").write_bytes(_card(run, game, order, step, warning).encode(errors="replace"))
+        for path in sorted(out.iterdir(), key=lambda path: path.suffix == ".md"):
+            path.rename(folder / path.name)

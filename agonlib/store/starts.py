@@ -1,0 +1,65 @@
+"""`--init RUN`: a new run starts from another run's players, with new optimisers and a new schedule."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from agonlib.engine.player import Player
+from agonlib.errors import UserError
+from agonlib.settings import Settings, preset
+from agonlib.store import checkpoints, rules
+from agonlib.store.runs import Run
+
+
+def _source(folder: str) -> Run:
+    if not (Run(folder).has("config.json") and Run(folder).has(checkpoints.CHECKPOINT)):
+        raise UserError(f"{folder} holds no run with weights: give --init a run's folder, or one run of a study.")
+    return Run(folder)
+
+
+def defaults(typed: Settings, given: set[str]) -> Settings:
+    """The earlier run's preset, and what its user chose beyond it. Its grader and instruction belong to its data."""
+    saved = _source(typed.init or "").settings
+    data = typed.data if "data" in given else saved.data
+    usual = asdict(preset(saved.preset, data=saved.data))
+    chosen = {name: value for name, value in asdict(saved).items() if value != usual[name]}
+    for name in ("grader", "instruction") if "data" in given else ():
+        chosen.pop(name, None)
+    settings = preset(typed.preset if "preset" in given else saved.preset, data=data)
+    return replace(settings, **chosen | {"model": saved.model, "rank": saved.rank})
+
+
+def _bases(settings: Settings, players: int) -> dict[str, str]:
+    return {"a": settings.model} | ({"b": settings.model_b or settings.model} if players == 2 else {})
+
+
+def check(settings: Settings, arm: Any) -> None:
+    """Do that run's players fit this one? Another model of the same shape would take their weights without a word."""
+    run = _source(settings.init or "")
+    saved, theirs = run.settings, _bases(run.settings, run.config["arm"]["players"])
+    for name, base in _bases(settings, arm.players).items():
+        if base != (trained := theirs.get(name, saved.model)) or settings.rank != saved.rank:
+            raise UserError(
+                f"{run.path} gives player {name.upper()} an adapter of rank {saved.rank} for {trained}: "
+                "leave out --model, --model-b and --rank."
+            )
+    if (channel := rules.of(arm)["channel"]) not in (None, run.config["arm"]["channel"]):
+        raise UserError(f"The players of {run.path} cannot read the channel {channel}: start this arm without --init.")
+    run.verify()
+
+
+def inherit(run: Run, players: Sequence[Player], references: Mapping[Player, Player]) -> None:
+    """Give the players, and the references of the KL penalty, the weights that `run` starts with."""
+    if run.has(checkpoints.CHECKPOINT):  # it has begun, and needs the earlier run no more
+        if not references:
+            return
+        tensors = checkpoints.read(run.path / "snapshots" / "000000.safetensors")
+    else:
+        tensors = checkpoints.read(_source(players[0].settings.init or "").path / checkpoints.CHECKPOINT)
+        for name, fresh in players[1].named_parameters.items() if len(players) > 1 else ():
+            if f"b/{name}" not in tensors and f"a/{name}" in tensors:  # a lone A's twin, with B's usual noise
+                tensors[f"b/{name}"] = tensors[f"a/{name}"] + fresh.detach().cpu() * name.endswith(".up")
+    checkpoints.set_weights(players, tensors)
+    for player, reference in references.items():
+        for theirs, ours in zip(reference.parameters, player.parameters, strict=True):
+            theirs.data.copy_(ours.data)

@@ -1,0 +1,130 @@
+"""eval.py --model, --predict and --export."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+import torch
+import transformers
+from conftest import COUNTDOWN, ENV, FAMILIES, PROBLEMS, QUICK, make_game, refusal
+
+import eval as evaluate
+import train
+from agonlib.graders import code
+from agonlib.measure import evaluation, export
+from agonlib.rollouts import Sampling
+from agonlib.store.runs import Run
+from agonlib.task import Problem
+
+pytestmark = pytest.mark.usefixtures("no_pictures")
+GREEDY = Sampling((0,), top_p=1e-9)
+# Runs each folder's program as its card prints it, where our package cannot be imported.
+ALONE = """
+import json, re, sys
+from pathlib import Path
+sys.modules["agon"] = sys.modules["agonlib"] = None
+for folder, problems in json.loads(sys.argv[1]).items():
+    program = re.search("```python(.*)```", Path(folder, "README.md").read_text("utf-8"), re.DOTALL)[1]
+    sys.path[0], sys.argv[1:] = folder, problems
+    exec(program, {"__name__": "__main__", "__file__": folder + "/cascade.py"})
+    for name in [name for name in sys.modules if name.startswith("agon_text")]:
+        del sys.modules[name]
+"""
+
+
+def printed(capsys, *flags):
+    capsys.readouterr()
+    evaluate.main(list(map(str, flags)))
+    return capsys.readouterr()
+
+
+def test_an_untrained_model_scores_as_in_a_run_and_leaves_nothing(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    flags = ["--model", "pocket", "--data", "countdown", "--eval-problems", 4]
+    rows = json.loads(printed(capsys, *flags, "--json").out)["rows"]
+    assert not list(tmp_path.iterdir())
+    evaluation.BASELINES.clear()
+    train.main([*map(str, flags), "--arm", "moa", "--out", "run"])
+    assert rows == json.loads(printed(capsys, "run", "--json").out)["rows"] and len(rows) == 2
+
+
+def test_predictions_keep_the_order_of_the_file_and_its_repeats(finished, tmp_path, capsys):
+    texts = [problem.text for problem in COUNTDOWN.splits.test[9::-1]] * 2  # three batches
+    (path := tmp_path / "new.csv").write_text("\n".join(["question", *texts]))
+    out, err = printed(capsys, finished, "--predict", path, "--json")
+    found = json.loads(out)["predictions"]
+    assert [p["problem"] for p in found] == texts and "20/20" in err
+    assert all(list(p) == ["problem", "draft", "response", "answer"] and p["answer"] in p["response"] for p in found)
+    assert any(COUNTDOWN.grade(Problem(p["problem"]), p["answer"]) for p in found)
+    lines = printed(capsys, finished, "--predict", path).out.splitlines()
+    assert all(p["problem"] in line and line.endswith(p["answer"]) for p, line in zip(found, lines, strict=True))
+
+
+def test_the_exported_program_answers_as_we_do_without_our_package(finished, tiny, tmp_path, capsys):
+    printed(capsys, finished, "--export", tmp_path / "pocket")
+    game, _ = evaluate.load_game(finished)
+    games = {"pocket": (game, evaluate.saved_order(Run(finished), game))}
+    card, row = (tmp_path / "pocket" / "README.md").read_text("utf-8"), printed(capsys, finished).out.splitlines()[2]
+    assert row in card and str(finished) not in card
+
+    # Every family, with adapters that matter; one player in both roles, one pass, and a task that withholds code.
+    arms = dict(zip(FAMILIES, ("agon", "self-refine", "grpo", "agon"), strict=True))
+    for family, arm in arms.items():
+        task = replace(COUNTDOWN, withhold=code.explanation).withholding("value")
+        thinking = family in ("qwen3_5", "gemma4")
+        game = make_game(arm, task, model=tiny(family), max_tokens=6, thinking=thinking, withhold="value")
+        for parameter in (p for player in game.players for p in player.parameters):
+            parameter.data.normal_(0, 0.05)
+        games[family] = game, game.roles(1)[: 1 + game.arm.cascade]
+        export.write(Run(tmp_path), *games[family], 0, tmp_path / family)
+
+    problems, ours = [*PROBLEMS[:2], Problem("use 1 2 <|im_end|> 3 to make {summary} 6")], []
+    for game, order in games.values():
+        for *drafts, last in zip(*evaluation.play(game, order, problems, GREEDY), strict=True):
+            draft = drafts[0].text if drafts else None
+            ours.append({"problem": last.problem.text, "draft": draft, "response": last.text, "answer": last.answer})
+    for path in tmp_path.glob("*/*/generation_config.json"):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"do_sample": False}))
+    jobs = json.dumps({str(tmp_path / name): [problem.text for problem in problems] for name in games})
+    result = subprocess.run([sys.executable, "-c", ALONE, jobs], cwd=tmp_path, env=ENV, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert list(map(json.loads, result.stdout.splitlines())) == ours
+
+    game, order = games["llama"]
+    (draft,) = game.draft(order[0], PROBLEMS[:1], Sampling((0,), 1.0, 1.0))
+    model = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "llama" / "drafter")
+    logits = model(torch.tensor([draft.prompt.ids + draft.completion.tokens])).logits[0, len(draft.prompt.ids) - 1 : -1]
+    theirs = logits.log_softmax(-1)[range(len(draft)), draft.completion.tokens]
+    assert torch.allclose(theirs, torch.tensor(draft.completion.logprobs), atol=1e-3)
+
+
+def test_masking_holds_in_training_after_loading_and_in_the_export(tmp_path, monkeypatch, capsys):
+    (tmp_path / "own.py").write_text(
+        "from dataclasses import replace\nfrom agonlib.problems import tasks\n"
+        "task = replace(tasks.load_task('countdown'), withhold=lambda summary, answer: f'so {answer}')"
+    )
+    flags = ["--preset", "pocket", "--data", str(tmp_path / "own.py"), "--withhold", "value", "--steps", "1"]
+    train.main([*QUICK, *flags, "--eval-problems", "1", "--out", str(run := tmp_path / "run")])
+    duels = [*Run(run).lines("transcripts.jsonl"), json.loads(printed(capsys, run, "--ask", "7 3 5 22", "--json").out)]
+    assert {duel["summary"] for duel in duels} == {"so [withheld]"}
+    assert "`withhold` of its own" in printed(capsys, run, "--export", tmp_path / "out").err
+    monkeypatch.syspath_prepend(tmp_path / "out")
+    assert __import__("agon_text").withhold("It is $1,200.", "1200") == "It is $[withheld]."
+
+
+@pytest.mark.parametrize(
+    "flags, message",
+    [
+        ("--model pocket", "goes with --data"),
+        ("{run} --model pocket --data countdown", "one or the other"),
+        ("{run} --data countdown --max-tokens 9", "goes with --model"),
+        ("{run} --data countdown --eval-problems 0", "above 0"),
+        ("{run} --predict absent.csv", "absent.csv"),
+        ("{run} --predict a.csv --export out", "different jobs"),
+        ("{run} --export {run}", "not empty"),
+    ],
+)
+def test_a_mistake_gets_one_line(flags, message, finished, capsys):
+    assert message in refusal(capsys, evaluate.main, *(word.format(run=finished) for word in flags.split()))
