@@ -273,7 +273,7 @@ class Arm:
         """The drafter's and the challenger's reward, term by term. A partial score c is a chance c of being right."""
         draft, challenge = duel
         a, b = Fraction(draft.correct), Fraction(challenge.correct)  # exact, so that a flat group stays flat
-        cells = [((a if x else 1 - a) * (b if y else 1 - b), paid) for (x, y), paid in self.rewards.items()]
+        cells = [((a if x else 1 - a) * (b if y else 1 - b), self.rewards[x, y]) for x, y in AGON]
         for_draft, for_challenge = (float(sum(p * Fraction(paid[i]) for p, paid in cells)) for i in (0, 1))
         extra = {self.extra.__name__: self.extra(Duel(*duel), settings)} if self.extra else {}
         return (

@@ -18,6 +18,7 @@ import tyro
 from agonlib import plugins
 from agonlib.analysis import report, results
 from agonlib.errors import UserError, command, parse_flags
+from agonlib.measure import _tasks
 from agonlib.problems import sources, tasks
 from agonlib.responses import parse
 from agonlib.rollouts import Sampling
@@ -75,33 +76,13 @@ def load_game(folder: Path | str, task: Task | None = None, arm: "agon.Arm | Non
     if it has an `extra`, a `channel`, a `play` or a `pay`.
     """
     run = Run(folder)
-    task = task or tasks.prepare(_task(run, run.settings), run.settings)
+    task = task or tasks.prepare(_tasks.trained_on(run, run.settings), run.settings)
     game, step, missing = _load(run, task, arm)
     if missing:
         warnings.warn(f"{run.path} was trained with {missing}, and plays without: pass arm= again.", stacklevel=2)
     if run.config["task"] == "own" != task.kind:
         warnings.warn(f"{run.path} had a task of its own, and plays {task.kind}: pass task= again.", stacklevel=2)
     return game, step
-
-
-def _task(run: Run, settings: Settings) -> Task:
-    run.check_file("data", settings)  # before the file is run
-    return tasks.task_of(settings)
-
-
-def _prompts(run: Run) -> Task:
-    """The run's task, for new problems. A data file need not be there any more."""
-    settings = run.settings
-    if plugins.file_of(settings.data):
-        return _task(run, settings)
-    if run.config["task"] == "own":
-        raise UserError("This run's task was made in Python, so ask there: eval.load_game(folder, task).")
-    task = tasks.make_task(run.config["task"], Splits([], [], []), unsafe_code=True)  # the callers run no program
-    return task if settings.instruction is None else replace(task, instruction=settings.instruction)
-
-
-def _ungraded(task: Task) -> Task:
-    return replace(task, grade=lambda problem, answer: False)
 
 
 def _load(run: Run, task: Task, arm: "agon.Arm | None" = None) -> tuple["agon.Game", int, str]:
@@ -153,9 +134,9 @@ def grade_responses(path: Path, flags: Flags) -> None:
 def ask(run: Run, text: str, flags: Flags) -> None:
     if not text.strip():
         raise UserError("--ask needs a problem.")
-    task = _prompts(run)
+    task = _tasks.for_new_problems(run, graded=True)
     problem, graded = task.ask(text) if task.ask else Problem(text), task.ask is not None
-    game, _, _ = _load(run, task if graded else _ungraded(task))
+    game, _, _ = _load(run, task)
     order = saved_order(run, game)
     challenger = order[1] if len(order) > 1 else next((p for p in game.players if p is not order[0]), order[0])
     duel = logs.record(*game.cascade(order[0], challenger, [problem], Sampling((run.settings.seed, "ask")))[0])
@@ -166,7 +147,7 @@ def _predict(run: Run, path: Path, flags: Flags) -> None:
     problems = tasks.read_questions(str(path), run.settings)
     from agonlib.measure import predict
 
-    game, _, _ = _load(run, _ungraded(_prompts(run)))
+    game, _, _ = _load(run, _tasks.for_new_problems(run))
     predict.show(game, saved_order(run, game)[: 1 + game.arm.cascade], problems, flags.json)
 
 
@@ -174,7 +155,7 @@ def _export(run: Run, folder: Path, flags: Flags) -> None:
     from agonlib.measure import export
 
     export.check(run, folder)
-    game, step, _ = _load(run, _ungraded(_prompts(run)))
+    game, step, _ = _load(run, _tasks.for_new_problems(run))
     export.write(run, game, saved_order(run, game)[: 1 + game.arm.cascade], step, folder)
     print(json.dumps({"export": str(folder)}) if flags.json else f"Exported: see {folder / 'README.md'}.")
 
@@ -213,7 +194,7 @@ def outcomes(run: Run, flags: Flags) -> dict[str, Any]:
     if flags.data:
         task, settings = _other_task(settings, flags, run.settings.data)
     else:
-        task = tasks.prepare(_task(run, settings), settings)
+        task = tasks.prepare(_tasks.trained_on(run, settings), settings)
     game, step, _ = _load(run, task)
     game.settings = settings
     if flags.data:

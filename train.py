@@ -17,7 +17,7 @@ from agonlib.errors import UserError, command, parse_flags
 from agonlib.measure import dry_run, evaluation, finish
 from agonlib.problems import tasks
 from agonlib.settings import Settings, preset
-from agonlib.store import checkpoints, logs, mirrors, runs, starts
+from agonlib.store import checkpoints, logs, mirrors, rules, runs, starts
 from agonlib.store.runs import Run
 from agonlib.task import Task
 
@@ -108,7 +108,7 @@ def interval() -> float:
 
 def find_arm(name: str) -> agon.Arm:
     if plugins.file_of(name):
-        return plugins.load(name, "arm", agon.Arm)
+        return rules.checked(plugins.load(name, "arm", agon.Arm), name)
     if name not in agon.ARMS:
         raise UserError(f"There is no arm {name!r}: choose from {', '.join(agon.ARMS)}.")
     return agon.ARMS[name]

@@ -14,7 +14,7 @@ _SCALES |= {"thousand": 10**3, "million": 10**6, "billion": 10**9}
 
 _PLAIN = r"(?:(?:[1-9]\d{0,2}(?:(?:,\\!\s?|\{,\}|\\[, ]|,)\d{3}){1,9}|\d{1,30})(?:\.\d{1,30})?|\.\d{1,30})(?!\.?\d)"
 _FORMS = (
-    rf"(?:(?P<whole>\d{{1,9}}) ?)?\\[dt]?frac\s?(?P<top>\{{{_PLAIN}\}}|\d)\s?(?P<bottom>\{{{_PLAIN}\}}|\d)",
+    rf"(?:(?P<whole>\d{{1,9}}) ?)?\\[dt]?frac\s?(?P<top>\{{-?{_PLAIN}\}}|\d)\s?(?P<bottom>\{{{_PLAIN}\}}|\d)",
     rf"(?:(?P<whole>\d{{1,9}}) )?(?P<top>{_PLAIN}) ?/ ?(?P<bottom>{_PLAIN})",
     rf"(?P<top>{_PLAIN})(?:e| ?(?:\\times|\\cdot|[×*x]) ?10\^\{{?)(?P<power>[-+]?\d{{1,3}})(?:(?<=[{{\d]\d)\}})?",
     r"(?P<top>[1-9]\d{0,2}(?:\s\d{3}){1,9}(?:\.\d{1,30})?)(?!\.?\d)",
@@ -42,6 +42,10 @@ def _values(match: re.Match[str]) -> set[Fraction]:
     return {face, face * _SCALES.get(part.get("scale", "").lower(), 1)}  # type: ignore[operator]
 
 
+def _negative(match: re.Match[str]) -> bool:
+    return "-" in match["top"] or bool(_MINUS.search(match.string, max(0, match.start() - 3), match.start()))
+
+
 def _bare(answer: str) -> str:
     """Without its dress: `$x = \\text{5}$.` is 5."""
     answer = re.sub(r"\\(?:text\w*|mathrm|mathbf|mbox)\{([^{}]*)\}", r" \1 ", answer)
@@ -57,7 +61,7 @@ def _number_spans(summary: str, answer: str) -> list[tuple[int, int]] | None:
             break
     else:
         return None
-    wanted, negative = _values(match), _MINUS.search(before)
+    wanted, negative = _values(match), _negative(match)
     numbering = {found.end() for found in _NUMBERING.finditer(summary)}  # a gap in 1, 2, 3 would tell the value
     return [
         found.span()
@@ -65,7 +69,7 @@ def _number_spans(summary: str, answer: str) -> list[tuple[int, int]] | None:
         for found in pattern.finditer(summary)
         if wanted & _values(found)
         and not numbering & {found.end(), found.end() + 1}
-        and (not negative or _MINUS.search(summary, max(0, found.start() - 3), found.start()))
+        and (not negative or _negative(found))
         # Beside a whole answer, 12/4 is a step of the working.
         and not (found.groupdict().get("bottom") and all(value.denominator == 1 for value in wanted))
     ]
@@ -87,7 +91,7 @@ def _spans(summary: str, answer: str | None) -> list[tuple[int, int]]:
     if choice := re.fullmatch(r"(?i:option |choice )?\(?([A-Z])(?:[).:](?:\s+(.+))?)?", bare):  # "B", "(B) Paris"
         return _text_spans(summary, choice[1]) + _spans(summary, choice[2])
     numbers = _number_spans(summary, bare)
-    return _text_spans(summary, bare) if numbers is None else numbers
+    return _text_spans(summary, bare) + _text_spans(summary, answer.rstrip(". ")) if numbers is None else numbers
 
 
 def states(summary: str, answer: str | None) -> bool:

@@ -17,6 +17,7 @@ SAME = [
     ["0.5", ".5", "1/2", r"\frac{1}{2}", r"\dfrac12", r"$\frac{2}{4}$", "50%", r"50\%", "0.50"],
     ["2.5", "2 1/2", r"2\frac{1}{2}", "5/2"],
     ["-7", "−7", "-7.0", "-$7"],
+    ["-3/4", r"-\frac{3}{4}", r"\frac{-3}{4}", "-0.75"],
     ["12", "twelve", "Twelve", "12th", "12kg"],
 ]
 
@@ -46,6 +47,7 @@ def test_every_form_that_the_grader_accepts_is_found_and_masked(forms):
         (r"\dfrac{\pi}{2} here", r"\frac{\pi}{2}", "# here"),
         ("new  york, not New Yorker", "New York.", "#, not New Yorker"),
         ("B, since b is Paris. Bold.", "(B) Paris", "#, since b is #. Bold."),
+        (r"at 4:30 \text{ p.m.}", r"4:30 \text{ p.m.}", "at #"),
         ("1/0 = 5", None, None),
         ("1/0 = 5", "$", None),
     ],

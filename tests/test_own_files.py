@@ -106,6 +106,7 @@ def test_two_versions_of_an_arm_get_a_row_each(home, tmp_path):
         ("raise SystemExit(1)", "--arm", "failed at line 1"),
         (EXAMPLES["mine.py"], "--arm", "with one of harsh"),
         ("from agon import *\narm = Arm(AGON)", "--arm", "share the name 'coop'"),
+        ("from agon import *\narm = Arm({(RIGHT, RIGHT): (1, 1)})", "--arm", "pays None for (True, False)"),
         (HEAD + "task = Task(problems, max)", "--data", "split_by_hash"),
         (HEAD + "task = Task(Splits([Problem('1', 1)], [], []), max)", "--data", "two strings"),
         (HEAD + "task = Task(split_by_hash(problems), lambda p, a: int(a))", "--data", "line 3 (ValueError"),

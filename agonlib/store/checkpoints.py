@@ -13,7 +13,7 @@ from torch import Tensor
 from agonlib.engine.models import locate
 from agonlib.engine.player import Player
 from agonlib.errors import UserError
-from agonlib.store import digests
+from agonlib.store import _digests
 from agonlib.store.runs import Run, write_atomically
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -28,14 +28,14 @@ def write(path: Path, tensors: dict[str, Tensor]) -> None:
     """With a digest. It is a tensor, since metadata is written in no fixed order and resuming keeps every byte."""
     if any(tensor.dtype in (torch.uint8, torch.bool) for tensor in tensors.values()):
         return write_atomically(path, _serialised(tensors))  # such a tensor could take the digest's place, the last
-    room = {digests.KEY: torch.zeros(digests.SIZE, dtype=torch.uint8)}
-    write_atomically(path, digests.seal_tensors(_serialised(tensors | room)))
+    room = {_digests.KEY: torch.zeros(_digests.SIZE, dtype=torch.uint8)}
+    write_atomically(path, _digests.seal_tensors(_serialised(tensors | room)))
 
 
 def read(path: Path) -> dict[str, Tensor]:
     try:
-        digests.check_tensors(path, content := path.read_bytes())  # not mapped: Windows could not replace it
-        return {name: tensor for name, tensor in safetensors.load(content).items() if name != digests.KEY}
+        _digests.check_tensors(path, content := path.read_bytes())  # not mapped: Windows could not replace it
+        return {name: tensor for name, tensor in safetensors.load(content).items() if name != _digests.KEY}
     except (OSError, SafetensorError) as error:
         raise UserError(f"Cannot read {path} ({error}): restore it, or train again.") from error
 
@@ -99,9 +99,9 @@ def export_adapters(run: Run, players: Sequence[Player]) -> None:
         write_atomically(folder / "adapter_config.json", json.dumps(config, indent=1, default=sorted).encode())
         tensors = get_peft_model_state_dict(peft, adapter_name=player.adapter, save_embedding_layers=False)
         path, content = folder / "adapter_model.safetensors", _serialised(tensors)
-        digests.beside(path).unlink(missing_ok=True)  # a kill may leave no digest, but never a stale one
+        _digests.beside(path).unlink(missing_ok=True)  # a kill may leave no digest, but never a stale one
         write_atomically(path, content)
-        write_atomically(digests.beside(path), digests.line(path, content))
+        write_atomically(_digests.beside(path), _digests.line(path, content))
 
 
 def snapshots(run: Run) -> dict[int, Path]:

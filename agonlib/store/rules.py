@@ -1,7 +1,11 @@
 """An arm's rules, written down. What is data is saved whole, and what is code by its name alone."""
 
+import itertools
+import math
 from dataclasses import replace
 from typing import Any, TypeVar
+
+from agonlib.errors import UserError
 
 Arm = TypeVar("Arm", bound=Any)
 CODE = ("extra", "channel", "play", "pay")
@@ -11,6 +15,16 @@ def _name(part: Any) -> str | None:
     part = getattr(part, "sample", part)  # a play goes by its function
     name = part and getattr(part, "__name__", type(part).__name__)
     return "Latent" if name == "agonlib.arms.latent.bridge" else name  # that channel was released as a module
+
+
+def checked(arm: Arm, name: str) -> Arm:
+    """A user's arm, if its table is whole."""
+    for cell in itertools.product((True, False), repeat=2) if not arm.pay else ():
+        paid = arm.rewards.get(cell) if isinstance(arm.rewards, dict) else None
+        numbers = isinstance(paid, tuple | list) and [isinstance(x, int | float) and math.isfinite(x) for x in paid]
+        if numbers != [True, True]:
+            raise UserError(f"The table of {name} pays {paid} for {cell}: give each of its four cells two numbers.")
+    return arm
 
 
 def of(arm: Any) -> dict[str, Any]:

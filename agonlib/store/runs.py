@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from agonlib import plugins
 from agonlib.errors import UserError
 from agonlib.settings import Settings, flag
-from agonlib.store import digests, migrations
+from agonlib.store import _digests, migrations
 
 FORMAT = 2  # 1 had no digests
 HOME = Path("runs")
@@ -55,10 +55,10 @@ class Run:
             saved = json.loads((self.path / name).read_bytes())
         except (OSError, ValueError) as error:
             raise UserError(f"Cannot read {self.path / name} ({error}): restore it, or train again.") from error
-        return digests.check_record(self.path / name, saved, self._has_digests) if _sealed(name) else saved
+        return _digests.check_record(self.path / name, saved, self._has_digests) if _sealed(name) else saved
 
     def write(self, name: str, content: Any, indent: int | None = None) -> None:
-        content = digests.seal_record(content) if _sealed(name) else content
+        content = _digests.seal_record(content) if _sealed(name) else content
         text = json.dumps(content, indent=indent, separators=None if indent else (",", ":"))
         write_atomically(self.path / name, f"{text}\n".encode())
 
@@ -99,9 +99,9 @@ class Run:
     def verify(self) -> None:
         """Refuse damaged weights or outcomes, before anything is written over them."""
         for path in (*self.path.glob("checkpoint.safetensors"), *self.path.glob("snapshots/[0-9]*.safetensors")):
-            digests.check_tensors(path, path.read_bytes(), self._has_digests)
+            _digests.check_tensors(path, path.read_bytes(), self._has_digests)
         for path in self.path.glob("adapters/*/adapter_model.safetensors"):
-            digests.check_beside(path)
+            _digests.check_beside(path)
         if self.finished:
             self.read("outcomes.json")
 
