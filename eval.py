@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import tyro
 
@@ -47,6 +47,8 @@ class Flags:
     """Run programs even where there is no sandbox."""
     json: bool = False
     """Print JSON and nothing else."""
+    grader: Literal["auto", "math", "text", "choice"] = "auto"
+    """With --data or --responses: how answers are judged."""
 
 
 def load_game(folder: Path | str, task: Task | None = None, arm: "agon.Arm | None" = None) -> tuple["agon.Game", int]:
@@ -90,15 +92,14 @@ def saved_order(run: Run, game: "agon.Game") -> list["agon.Player"]:
 
 def grade_responses(path: Path, flags: Flags) -> None:
     pairs = sources.read_responses(str(path))
-    math, code = (
-        tasks.task_for(
-            Splits([], [], [problem for problem, _ in pairs if bool(problem.tests) == kind]), flags.unsafe_code
-        )
-        for kind in (False, True)
-    )
+    plain, programs = ([problem for problem, _ in pairs if bool(problem.tests) == kind] for kind in (False, True))
+    written = tasks.task_for(Splits([], [], plain), grader=flags.grader)
+    code = tasks.task_for(Splits([], [], programs), flags.unsafe_code)
+    if plain:
+        print(f"note: Graded as {written.splits.why}.", file=sys.stderr)
     with ThreadPoolExecutor(2) as pool:
         answers = [(problem, parse(text, finished=True).answer) for problem, text in pairs]
-        verdicts = list(pool.map(lambda p: (code if p[0].tests else math).verdict(*p), answers))
+        verdicts = list(pool.map(lambda p: (code if p[0].tests else written).verdict(*p), answers))
     failures = [number for number, verdict in enumerate(verdicts, 1) if verdict is None]
     if flags.json:
         return print(json.dumps({"verdicts": [bool(verdict) for verdict in verdicts], "grader_failures": failures}))
@@ -109,7 +110,7 @@ def grade_responses(path: Path, flags: Flags) -> None:
 
 def ask(run: Run, text: str, flags: Flags) -> None:
     task, problem, graded = tasks.question(text, run.config["task"])
-    game, _, _ = _load(run, task)
+    game, _, _ = _load(run, tasks._instructed(task, run.settings))
     order = saved_order(run, game)
     challenger = order[1] if len(order) > 1 else next((p for p in game.players if p is not order[0]), order[0])
     duel = logs.record(*game.cascade(order[0], challenger, [problem], Sampling((run.settings.seed, "ask")))[0])
@@ -125,6 +126,7 @@ def outcomes(run: Run, flags: Flags) -> dict[str, Any]:
     settings = replace(run.settings, unsafe_code=flags.unsafe_code)
     if flags.data:
         settings = replace(settings, data=flags.data, eval_problems=flags.eval_problems or settings.eval_problems)
+        settings = settings if flags.grader == "auto" else replace(settings, grader=flags.grader)
         task = tasks.prepare(tasks.transfer_task(settings, run.settings.data), settings)
     else:
         task = tasks.prepare(tasks.task_of(settings), settings)

@@ -15,6 +15,17 @@ ANSWER_OPEN = re.compile(r"<\s*answer\s*>", re.IGNORECASE)
 ANSWER_CLOSE = re.compile(r"<\s*/\s*answer\s*>", re.IGNORECASE)
 ANSWER_BEGUN = re.compile(r"<\s*answer\b", re.IGNORECASE)  # also a tag that lacks its ">"
 BADLY_CLOSED = re.compile(r"(?:[<\[][/\\][a-z ]*[>\]]?|/answer>|<\s*answer\s*/?>?|<)[\s.]*\Z", re.IGNORECASE)
+# The tags spoken of, as in "between <answer> and </answer>" or "in <answer> tags", and not used.
+_MENTIONED = re.compile(
+    r"<answer>(?:[`'\"]? (?:and|&) [`'\"]?"
+    r"| ?(?:\.\.\.|…|\[answer\]|\[?(?:your |my |(?:the )?final )+answer(?: here)?\]?|answer here) ?)</answer>"
+    r"|<answer> ?</answer>(?=[`'\"]? (?:tags?|block)\b)|(?<=[a-z,] )<answer> ?</answer>"
+    r"|</?answer>(?= (?:tags?|block)\b(?! ?<))|`</?answer>`",
+    re.IGNORECASE,
+)
+_SECOND_OFFER = re.compile(
+    r"[\s,.;(*]*(?:or|alternatively|(?:but )?(?:maybe|perhaps|possibly|it (?:could|might)))\b", re.I
+)
 # "**Final Answer:** 72", "Answer: 72", a heading with the answer under it, or GSM8K's "#### 72" on the last line.
 LABELLED = re.compile(
     r"(?:(?:^[ #*_]*|[*_]*\b(?:the )?final |(?<=[.!] )[*_]*)answer(?: is)?[*_ ]*:|^[ #*_]*final answer[*_ ]*$"
@@ -38,6 +49,7 @@ def parse(text: str, thinking: bool = False, finished: bool = False) -> Response
     """
     *private, after = THINK_CLOSE.split(text)
     public = THINK_OPEN.split(after)[0]  # thinking that never closes is private to the end
+    public = _MENTIONED.sub("answer tags", public)
 
     _, *opened = ANSWER_OPEN.split(public)
     blocks = [parts[0].strip() for parts in map(ANSWER_CLOSE.split, opened) if len(parts) > 1]
@@ -50,6 +62,8 @@ def parse(text: str, thinking: bool = False, finished: bool = False) -> Response
         summary = summary[: labels[0].start()]
     # An answer may be repeated, but two that differ are a hedge.
     answer = (marked[0] if len(set(marked)) == 1 else None) if marked else final_box(public)
+    if blocks and _SECOND_OFFER.match(rest := ANSWER_CLOSE.split(public)[-1]) and not ANSWER_BEGUN.search(rest):
+        answer = None
 
     # With a tag missing, there is no telling where the reasoning ends or the answer begins.
     before = text[: len(text) - len(after)]

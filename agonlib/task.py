@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,6 +23,14 @@ class Problem:
     answer: str = ""  # the gold answer, as it was typed
     tests: tuple[tuple[str, str], ...] = ()  # a programming problem's (input, expected output) pairs
     seconds: float | None = None  # its time limit for one test, where the data gives one
+    options: tuple[str, ...] = field(default=(), repr=False)  # of a multiple-choice problem; `text` shows them too
+    accepted: tuple[str, ...] = field(default=(), repr=False)  # other answers that are as right as the gold
+    where: str = field(default="", repr=False, compare=False)  # "problems.csv, line 7"
+
+    def __repr__(self) -> str:
+        """A run's digest is made of this, so a field that older runs lack shows only where it is set."""
+        names = [f.name for f in fields(self) if f.repr or (f.compare and getattr(self, f.name))]
+        return f"{type(self).__qualname__}({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
 
 
 # Takes a problem and the one answer found in a response. None means that the grader itself failed.
@@ -38,6 +46,8 @@ class Splits:
     validation: list[Problem]
     test: list[Problem]
     notes: list[str] = field(default_factory=list)  # what the user should know, such as rows left out and why
+    places: dict[str, list[str]] = field(default_factory=dict, compare=False)  # every row that a note is about
+    why: str = field(default="", compare=False)  # the grader that was chosen for these problems, and the reason
 
 
 def fingerprint(text: str) -> int:

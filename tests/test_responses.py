@@ -92,3 +92,26 @@ def test_g9_a_plainly_marked_answer_counts_once_the_model_has_finished_and_loses
 )
 def test_g9_an_unmarked_number_or_a_hedge_is_no_answer(text):
     assert parse(text, finished=True).answer is None
+
+
+@pytest.mark.parametrize(
+    "mention",
+    [
+        "It goes between <answer> and </answer>.",
+        "I use the `<answer>` and `</answer>` tags.",
+        "The form is <answer>...</answer>.",
+        "I put it in <answer></answer> tags.",
+        "The form is <answer>your answer here</answer>.",
+        "I put it in <answer> tags.",
+    ],
+)
+def test_a_tag_that_is_only_spoken_of_is_no_second_answer(mention):
+    before = parse(f"{mention} Add them.\n<answer>72</answer>", finished=True)
+    assert before.answer == "72" and before.summary.endswith("Add them.")
+    assert parse(f"<answer>72</answer>\n{mention}", finished=True).answer == "72"
+    assert parse(mention, finished=True).answer is None
+
+
+@pytest.mark.parametrize("after", [" or 27", ", or maybe 27.", "\nAlternatively, 27.", " (possibly 27)"])
+def test_a_second_offer_after_the_block_is_a_hedge(after):
+    assert parse(f"Add them. <answer>72</answer>{after}").answer is None

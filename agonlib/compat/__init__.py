@@ -52,6 +52,10 @@ MOVED = {
 }
 # Names that agonlib.OLD had and the product no longer uses. They live in retired.py.
 RETIRED = {"escalation": ["traces"]}
+# Likewise constants, which need none of the imports of retired.py.
+_CONSTANTS = {
+    "tables": {"ENCODINGS": ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")}
+}
 
 
 class _OldPaths:
@@ -67,6 +71,7 @@ class _OldPaths:
     def exec_module(self, module: ModuleType) -> None:
         old = module.__name__.partition(".")[2]
         new = sys.modules[module.__name__] = importlib.import_module(f"agonlib.{MOVED[old]}")
+        vars(new).update(_CONSTANTS.get(old, {}))
         for name in RETIRED.get(old, ()):
             setattr(new, name, getattr(importlib.import_module("agonlib.compat.retired"), name))
 

@@ -18,6 +18,7 @@ SMALL = re.compile(r"(?:\b10[\s^{(]*|\b1[eE])[-−–]\s*(\d\d?)\b|\b0\.(0*1)\b"
 PRECISION = re.compile(r"\b(?:errors?|precision|(?:in)?accuracy|tolerance|absolute|differs?)\b", re.IGNORECASE)
 
 OPENING_FENCE = re.compile(r"^[ \t]*(```+|~~~+)[ \t]*[\w+#-]*[ \t]*$", re.MULTILINE)
+_FENCE = re.compile(OPENING_FENCE.pattern + r"(?s:.*?)(?:\1|\Z)", re.MULTILINE)
 
 
 def grader(unsafe_code: bool = False) -> Grader:
@@ -32,6 +33,8 @@ def grader(unsafe_code: bool = False) -> Grader:
         raise UserError(f"Programs cannot run here, even with --unsafe-code: {worse}. Check {sandbox.PYTHON}.")
 
     def grade(problem: Problem, answer: str) -> bool | None:
+        if len({program_in(fence[0]) for fence in _FENCE.finditer(answer) if INPUT_OUTPUT.search(fence[0])}) > 1:
+            return False  # two programs are a hedge
         try:
             return failure(problem, program_in(answer), sandboxed=not trouble) is None
         except sandbox.RunnerError:
@@ -109,12 +112,19 @@ INTERACTIVE = re.compile(
 )
 LETTER_CASE = re.compile(r"\bany (?:letter )?(?:case|register)\b|\bany (?:number|amount) of (?:spaces|digits)")
 WRITE = r"\b(?:print|output|display|return)"
+# An order to the reader, as opposed to what someone in the story does or cannot do.
+_TOLD = (
+    r"(?:^|[,;:(] ?|\b(?:then|just|please|(?:is|allowed|asked) to|help \w+(?: to)?"
+    r"|you(?: (?:may|can|should|must|need to|have to))?) )"
+)
 SEVERAL = re.compile(
-    rf"{WRITE}(?: out)? (?:any|an arbitrary|either (?:one|of))\b(?!\s+(?:extra|leading|trailing|spaces))"
+    rf"(?<!not )(?<!n't )(?<!never ){WRITE}(?: out)? (?:any|an arbitrary|either (?:one|of))\b"
+    r"(?!\s+(?:extra|leading|trailing|spaces))"
     rf"|{WRITE}\w*\b.{{0,200}}\bin (?:any|(?:an )?arbitrary) order"
-    r"|\b(?:several|multiple|many|more than one)\b.{0,150}\b(?:(?:find|choose) any|any (?:one )?of them)\b"
+    rf"|\b(?:several|multiple|many|more than one)\b.{{0,150}}{_TOLD}(?:find|choose|pick|give|write|report) any\b"
+    r"|\b(?:several|multiple|many|more than one) (?:\w+ ){0,2}(?:answer|solution|output)s?\b.{0,150}\bany\b"
     r"|\bany\b.{0,60}\b(?:will be|is|are) (?:accepted|acceptable|considered correct)"
-    r"|\bfind (?:any|at least one) (?:of them|such|valid|suitable|possible)"
+    rf"|{_TOLD}find (?:any|at least one) (?:of them|such|valid|suitable|possible)"
     r"|\b(?:other|another) (?:valid|correct|acceptable) (?:answer|output|solution)"
     r"|\b(?:answer|output)s?\b.{0,60}\balso (?:be )?(?:accepted|acceptable|valid|correct)"
 )

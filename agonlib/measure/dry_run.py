@@ -1,12 +1,15 @@
 """What a run would do, without loading any weights."""
 
+from collections import defaultdict
 from dataclasses import asdict
+from itertools import groupby
 
 import torch
 
 from agonlib.engine import distributed, memory, models
 from agonlib.problems import tasks
 from agonlib.settings import Settings, flag
+from agonlib.task import Problem, Splits
 
 
 def memory_lines(settings: Settings, prompt_tokens: int) -> list[str]:
@@ -32,12 +35,59 @@ def memory_lines(settings: Settings, prompt_tokens: int) -> list[str]:
     return [f"Estimated peak memory of the tensors, if every response runs to the cap ({length} tokens in all)", *lines]
 
 
+def _place(where: str) -> tuple[str, int]:
+    """("a.csv, line", 7) for "a.csv, line 7"."""
+    start, _, number = where.rpartition(" ")
+    return (start, int(number)) if number.isdecimal() else (where, 0)
+
+
+def _first(splits: Splits) -> Problem:
+    """The earliest row that is kept, of the file or sheet that training starts in."""
+    file = _place(splits.train[0].where)[0]
+    problems = (p for p in splits.train + splits.validation + splits.test if _place(p.where)[0] == file)
+    return min(problems, key=lambda problem: _place(problem.where)[1])
+
+
+def _ranges(places: list[str]) -> str:
+    """ "a.csv, line 2-4, 9"."""
+    numbers = defaultdict(list)
+    for start, number in sorted(set(map(_place, places))):
+        numbers[start].append(number)
+    found = []
+    for start, all_here in numbers.items():
+        runs = [[n for _, n in run] for _, run in groupby(enumerate(all_here), lambda pair: pair[1] - pair[0])]
+        spans = ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+        found.append(start if all_here == [0] else f"{start} {spans}")
+    return "; ".join(found)
+
+
+def _data_lines(splits: Splits, problem: Problem, data: str) -> list[str]:
+    gold = " or ".join((problem.answer, *problem.accepted)) or "none"
+    if problem.options and problem.answer:
+        gold += "".join(f") {text}" for i, text in enumerate(problem.options) if chr(65 + i) == problem.answer)
+    if problem.tests:
+        given, expected = problem.tests[0]
+        gold = f"{len(problem.tests)} tests, the first from {given[:200]!r} to {expected[:200]!r}"
+    lines = [
+        f"Problems: {len(splits.train)} to train, {len(splits.validation)} to validate, {len(splits.test)} to test",
+        *["  Training would stop here: it needs a problem to test on, so add some."] * (not splits.test),
+        f"Grader: {splits.why or 'the one that the task brings'}",
+        f"\nThe first problem{f' ({problem.where})' * bool(problem.where)}\n{problem.text}\nGold: {gold}",
+        "\nNotes" if splits.notes else "\nEvery row and column is used.",
+        *(f"  {note}" for note in splits.notes),
+    ]
+    # A named data set's selection drops rows by the ten thousand, and the user cannot mend them.
+    if splits.places and tasks.is_path(data):
+        lines += ["\nThe rows concerned", *(f"  {what}: {_ranges(places)}" for what, places in splits.places.items())]
+    return lines
+
+
 def describe(settings: Settings, reward_tables: dict[str, str]) -> str:
-    task = tasks.prepare(tasks.task_of(settings), settings, training=True)
-    splits, problem = task.splits, task.batch(settings.seed, 0, 1)[0]
+    task = tasks._screened(tasks.task_of(settings), settings, training=True)
+    problem = _first(task.splits)
     parts = [
         "\n".join(["Settings", *(f"  {flag(name)} {value}" for name, value in asdict(settings).items())]),
-        f"Problems: {len(splits.train)} to train, {len(splits.validation)} to validate, {len(splits.test)} to test",
+        "\n".join(_data_lines(task.splits, problem, settings.data)),
     ]
     lengths = []
     for role, name, summary in (

@@ -1,44 +1,45 @@
 """Turn one row, in any of the usual layouts, into a Problem."""
 
-import ast
 import re
-import unicodedata
-import warnings
-from collections import Counter
-from decimal import Decimal
 from typing import Any
 
 from agonlib.boxes import final_box
 from agonlib.errors import UserError
-from agonlib.problems.tables import JSON, Row, column
+from agonlib.graders._auto import is_text
+from agonlib.graders.math import grader as math_grader
+from agonlib.problems import _choices
+from agonlib.problems._rows import MAX_FIELD as MAX_FIELD
+from agonlib.problems._rows import Row, Tally, Unusable, as_text, filled, nested, tidy, whole
+from agonlib.problems._wording import AFTER, BEFORE, LOST_BACKSLASH, wording
+from agonlib.problems._wording import INSTRUCTION as INSTRUCTION
+from agonlib.problems._wording import PREAMBLE as PREAMBLE
 from agonlib.task import Problem
 
 # In order of preference. The vaguer names count only where no plainer one is present.
 TEXT = ("question", "problem", "question_text", "problem_text", "problem_statement", "questions", "problems")
-VAGUE_TEXT = ("prompt", "messages", "description", "statement", "query", "input", "exercise", "task", "text")
+VAGUE_TEXT = (
+    *("question_stem", "prompt", "messages", "conversations", "conversation", "chat", "description", "statement"),
+    *("query", "instruction", "input", "exercise", "task", "text"),
+)
 ANSWER = (
     *("gold", "gold_answer", "ground_truth", "reward_model", "reward_model_ground_truth", "correct_answer"),
-    *("expected_answer", "reference_answer", "final_answer", "answer", "answers"),
+    *("expected_answer", "reference_answer", "final_answer", "answer", "answers", "golden_answers"),
+    *("accepted_answers", "answer_key", "answer_letter", "answer_index", "answer_idx", "correct_option"),
+    *("correct_choice", "correct_index"),
 )
-VAGUE_ANSWER = ("target", "solution", "result", "label")
+VAGUE_ANSWER = ("target", "solution", "result", "label", "output", "correct")
 TESTS = ("tests", "test_cases", "input_output", "public_tests", "private_tests", "generated_tests")
 RESPONSE = ("response", "model_response", "completion")
-WANTED = frozenset((*TEXT, *VAGUE_TEXT, *ANSWER, *VAGUE_ANSWER, *TESTS)) | {
-    *("body", "context", "time_limit", "input_file", "output_file")
-}
-MAX_FIELD = 1_000_000  # characters in a problem, an answer or a response
-
-# Other recipes' orders about the form of the answer, which would contradict our prompt.
-INSTRUCTION = re.compile(
-    r"(?:let['’]s think step by step,? and |(?:please )?(?:reason|think) step by step,? and |please |remember to )?"
-    r"\b(?:put|output|return|write|give|provide|present) (?:the|your) (?:final )?(?:answer|response) "
-    r"(?:within|inside|in|after|on its own line after) "
-    r"""(?:\$?\\+boxed\{+\s*\}+\$?|["']?####["']?|["']answer:["']|<answer>\s*</answer>(?: tags)?)\.?""",
-    re.IGNORECASE,
+_CONTEST = ("time_limit", "input_file", "output_file")
+WANTED = frozenset(
+    (*TEXT, *VAGUE_TEXT, *BEFORE, *AFTER, *ANSWER, *VAGUE_ANSWER, *TESTS, *_CONTEST, *_choices.LISTS, *_choices.COLUMNS)
 )
-PREAMBLE = re.compile(r"Solve the following math problem step by step\. The last line of your response [^\n]*\n")
-# In JSON, \frac, \boxed and \times with one backslash are valid, and begin with a control character.
-LOST_BACKSLASH = re.compile(r"\f(?:rac|orall)|\x08[a-z]|\t(?:imes|ext|frac|heta)\b|\right\b")
+_ALWAYS_USED = frozenset((*BEFORE, *AFTER, *TESTS, *_CONTEST))
+
+# The end of a worked answer: "#### 42", "The answer is 42." or "Answer: 42".
+_CONCLUSION = re.compile(
+    r"(?s).*(?:####|(?i:\b(?:the|final|correct) answer is\b:?|\banswer[* ]*:)[* ]*)\s*([^\n]+?)[*.]*(?:\. [A-Z]\D*)?"
+)
 COMMA_NUMBER = re.compile(r"\W{0,2}\d[\d.\s']*,\d+(?:[eE][-+]?\d+)?\s?(?:[%€$£°]|[^\W\d]+)?\$?")
 THOUSANDS = re.compile(r"\W{0,2}[1-9]\d{0,2}(?:,\d{3})+\D*")
 DOTTED_THOUSANDS = re.compile(r"\W{0,2}[1-9]\d{0,2}(?:\.\d{3})+\s?(?:[%€$£°]|[^\W\d]+)?")
@@ -49,79 +50,60 @@ SPREADSHEET_FORMAT = re.compile(
 )
 
 
-class Unusable(UserError):
-    """A row that is clear but cannot be trained on. Loading leaves it out and counts it."""
-
-    def __init__(self, row: Row, reason: str, cure: str = "mend or remove the row") -> None:
-        super().__init__(f"{row.where}: a row {reason}; {cure}")
-        self.reason = reason
-
-
-class Tally:
-    """Counts what the user should hear of, and remembers where each thing first happened."""
-
-    def __init__(self) -> None:
-        self.counts: Counter[str] = Counter()
-        self.first: dict[str, str] = {}
-
-    def add(self, what: str, where: str, count: int = 1) -> None:
-        self.counts[what] += count
-        self.first.setdefault(what, where)
-
-    def notes(self) -> list[str]:
-        return [f"{what}: {count:,} (first: {self.first[what]})" for what, count in self.counts.items()]
-
-
 def to_problem(row: Row, tally: Tally, needs_text: bool = True) -> Problem:
-    text = _text(row, tally, needs_text)
+    text, options, used = _question(row, tally, needs_text)
     if row.cells.get("input_file") or row.cells.get("output_file"):
         raise Unusable(row, "whose program uses files, not standard streams")
     if tests := tuple(test for name in TESTS for test in _tests(row, name, row.cells.get(name))):
-        return Problem(text, tests=tests, seconds=_seconds(row))
+        _note_unused(row, used, tally)
+        return Problem(text, tests=tests, seconds=_seconds(row), where=row.where)
     if any(name in row.cells for name in TESTS) and not any(row.cells.get(name) for name in ANSWER):
         raise Unusable(row, "with no tests")
-    answer = _answer(row, tally)
+
+    name = _choose(row, Tally() if options else tally, ANSWER, VAGUE_ANSWER)  # a letter and its index always differ
+    if name is None or (name in ("label", "correct") and str(row.cells[name]).strip().lower() in ("true", "false")):
+        cure = "name a column 'answer' or 'tests'" + (", and quote text that spans lines" if row.delimiter else "")
+        raise UserError(f"{row.where}: no answer and no tests; {cure}")
+    _note_unused(row, [*used, name], tally)
+    answer, *others = golds = _golds(row, name, tally, bool(options))
+    if options:
+        letter, *more = {_choices.letter_of(row, name, gold, options, tally) for gold in golds}
+        if more:
+            raise Unusable(row, "with several right options", "write one option's letter")
+        return Problem(text, letter, options=tuple(options.values()), where=row.where)
     if re.match(r'\{\s*"inputs?"', answer):  # verl keeps a program's tests in the ground truth
-        return Problem(text, tests=tuple(_tests(row, "ground_truth", answer)), seconds=_seconds(row))
-    return Problem(text, answer)
+        return Problem(text, tests=tuple(_tests(row, "ground_truth", answer)), seconds=_seconds(row), where=row.where)
+    if others:
+        # ["2", "3"] may be two roots that are both wanted, and then neither alone is right.
+        values = [gold for gold in golds if not is_text(gold)]
+        if not all(math_grader.grade(Problem("", values[0]), value) for value in values[1:]):
+            raise Unusable(row, "with a list of answers that differ in value", "write the one right answer as text")
+        tally.add("Rows with a list of answers, any one of which is right", row.where)
+    return Problem(text, answer, accepted=tuple(others), where=row.where)
 
 
 def to_response(row: Row, tally: Tally) -> tuple[Problem, str]:
     name = next((name for name in RESPONSE if name in row.cells), None)
     if name is None:
         raise UserError(f"{row.where}: no 'response' column; add one that holds the model's text")
-    # Beside a response, these two hold somebody's verdict on it.
-    cells = {key: cell for key, cell in row.cells.items() if key not in ("label", "result")}
+    # Beside a response, these hold somebody's verdict on it. With options, a label is the right one's place.
+    verdicts = {"label", "result", "correct"} - ({"label"} if row.cells.keys() & _choices.LISTS else set())
+    cells = {key: cell for key, cell in row.cells.items() if key != name and key not in verdicts}
     problem = to_problem(Row(row.where, cells, row.delimiter), tally, needs_text=False)
-    return problem, _as_text(row, name, row.cells[name])
+    return problem, as_text(row, name, row.cells[name])
 
 
-def _as_text(row: Row, name: str, value: Any) -> str:
-    if value is None:
-        return ""
-    if not isinstance(value, str | int | float | Decimal):
-        raise UserError(f"{row.where}: '{name}' holds a {type(value).__name__}; write it as one piece of text")
-    text = str(value).lower() if isinstance(value, bool) else str(value)
-    if len(text) > MAX_FIELD:
-        raise UserError(f"{row.where}: '{name}' is over the limit of {MAX_FIELD:,} characters; shorten it")
-    return text
+def _to_question(row: Row, tally: Tally) -> Problem:
+    """The problem without its gold, which the row need not have."""
+    text, options, used = _question(row, tally, True)
+    _note_unused(row, [*used, *ANSWER, *VAGUE_ANSWER], tally)
+    return Problem(text, options=tuple(options.values()), where=row.where)
 
 
-def _tidy(row: Row, name: str, value: Any) -> str:
-    return unicodedata.normalize("NFC", _as_text(row, name, value)).replace("\xa0", " ").replace("\u202f", " ").strip()
-
-
-def _nested(value: Any) -> Any:
-    """A CSV cell holds a list or an object as JSON, or as Python printed it."""
-    if isinstance(value, str) and re.match(r"""\s*(?:\[\s*[\[{]|\{\s*["'])""", value):
-        with warnings.catch_warnings(action="ignore"):
-            for parse in (JSON.decode, ast.literal_eval):
-                try:
-                    value = parse(value.strip())
-                    break
-                except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-                    continue
-    return {column(str(name)): cell for name, cell in value.items()} if isinstance(value, dict) else value
+def _note_unused(row: Row, used: list[str], tally: Tally) -> None:
+    for name, cell in row.cells.items():
+        if name not in used and name not in _ALWAYS_USED and filled(cell):
+            tally.unused[name] = None
 
 
 def _choose(row: Row, tally: Tally, plain: tuple[str, ...], vague: tuple[str, ...]) -> str | None:
@@ -132,69 +114,54 @@ def _choose(row: Row, tally: Tally, plain: tuple[str, ...], vague: tuple[str, ..
     return names[0] if names else next((name for name in vague if name in row.cells), None)
 
 
-def _text(row: Row, tally: Tally, needed: bool) -> str:
+def _question(row: Row, tally: Tally, needed: bool) -> tuple[str, dict[str, str], list[str]]:
+    """All that the model is shown, the options among it, and the columns that hold the question and the options."""
     name = _choose(row, tally, TEXT, VAGUE_TEXT)
-    if name is None:
-        if needed:
-            raise UserError(f"{row.where}: no column for the problem; name one 'question', 'problem' or 'prompt'")
-        return ""
-    value = row.cells[name]
-    if name in ("prompt", "messages") and isinstance(messages := _nested(value), list):
-        value = _user_turn(row, messages) if all(isinstance(m, dict) for m in messages) else value
-    text = _tidy(row, name, value)
-    # Only the end is searched, because a problem may quote such an order.
-    order = INSTRUCTION.search(text, max(0, len(text) - 160)) if re.search("oxed|####|nswer[:>]", text[-30:]) else None
-    if order and order.end() == len(text):
-        tally.add("Problems whose own instruction about the answer's format was removed", row.where)
-        text = text[: order.start()].rstrip()
+    if name is None and needed:
+        raise UserError(f"{row.where}: no column for the problem; name one 'question', 'problem' or 'prompt'")
+    if name == "instruction" and not filled(row.cells[name]):
+        name = "input"
+    text = wording(row, name, tally) if name else ""
     if row.delimiter and text.lower().rstrip(":") in ("total", "totals", "sum", "grand total"):
         raise Unusable(row, "with a spreadsheet's total")
-    if preamble := PREAMBLE.match(text):
-        text = text[preamble.end() :].lstrip()
     if needed and not text:
         raise Unusable(row, "with no problem text")
-    if needed and LOST_BACKSLASH.search(text):
-        tally.add(r"Problems whose LaTeX lost a backslash (in JSON, write \\frac for \frac)", row.where)
-    # SVAMP's question cannot be solved without its body.
-    parts = [part for name in ("context", "body") if (part := _tidy(row, name, row.cells.get(name))) not in text]
-    return " ".join([*parts, text])
+    options, names = _choices.options_of(row)
+    text = _choices.shown(text, options) if options else text
+    if "\ufffd" in text:
+        tally.add("Problems with a broken character, such as half of an emoji, kept as U+FFFD", row.where)
+    return text, options, [name or "", *names]
 
 
-def _user_turn(row: Row, messages: list[Any]) -> Any:
-    turns = [m.get("content") for m in map(_nested, messages) if str(m.get("role")).lower() in ("user", "human")]
-    if len(turns) != 1:
-        raise Unusable(row, "whose prompt does not have exactly one user message")
-    if isinstance(turns[0], list) and all(isinstance(part, dict) and part.get("text") for part in turns[0]):
-        return "\n".join(str(part["text"]) for part in turns[0])
-    return turns[0]
-
-
-def _answer(row: Row, tally: Tally) -> str:
-    name = _choose(row, tally, ANSWER, VAGUE_ANSWER)
-    if name is None or (name == "label" and str(row.cells[name]).strip().lower() in ("true", "false")):
-        cure = "name a column 'answer' or 'tests'" + (", and quote text that spans lines" if row.delimiter else "")
-        raise UserError(f"{row.where}: no answer and no tests; {cure}")
+def _golds(row: Row, name: str, tally: Tally, has_options: bool) -> list[str]:
+    """The right answers of a row: one, or a list's."""
     value = row.cells[name]
     if name == "reward_model":
-        value = reward.get("ground_truth") if isinstance(reward := _nested(value), dict) else None
-    if isinstance(value, list):
-        if len(value) > 1:
-            raise Unusable(row, "with a list of answers", "write the one right answer as text")
-        value = value[0] if value else None
-    answer = _tidy(row, name, value)
-    if LOST_BACKSLASH.search(str(value)):
-        raise Unusable(row, "whose answer lost a backslash", r"in JSON, write \\frac for \frac")
-    if name == "solution" and (box := final_box(answer)):
-        return box
-    if "####" in answer and "\n" not in (last := answer.rpartition("####")[2].strip()):
-        answer = last
-    elif name == "solution" and len(re.findall(r"(?<![\\\w])[A-Za-z]{2,} ", answer)) > 8:
-        raise Unusable(row, "whose worked solution has no boxed answer", "add an 'answer' column")
-    elif row.delimiter:
-        _check_spreadsheet(row, tally, answer)
-    if not answer or (row.delimiter and answer == "-"):
+        value = reward.get("ground_truth") if isinstance(reward := nested(value), dict) else None
+    value = nested(value, r"""\s*(?:\[\s*["']|\{\s*["'](?:text|value|aliases|target)["'])""")
+    if isinstance(value, dict) and value.keys() & {"text", "value", "aliases", "target"}:  # SQuAD and its kin
+        lists = (value.get(key) for key in ("text", "value", "target", "aliases"))
+        value = [gold for part in lists for gold in (part if isinstance(part, list) else [part])]
+    golds = []
+    for raw in value if isinstance(value, list) else [value]:
+        gold = tidy(row, name, raw)
+        if LOST_BACKSLASH.search(str(raw)):
+            raise Unusable(row, "whose answer lost a backslash", r"in JSON, write \\frac for \frac")
+        if gold.startswith('{"'):  # tests, as verl keeps them
+            return [gold]
+        if box := final_box(gold):
+            gold = box
+        elif conclusion := _CONCLUSION.fullmatch(gold[-1000:]):
+            gold = conclusion[1]
+        elif name == "solution" and len(re.findall(r"(?<![\\\w])[A-Za-z]{2,} ", gold)) > 8:
+            raise Unusable(row, "whose worked solution has no boxed answer", "add an 'answer' column")
+        elif row.delimiter and not has_options:
+            _check_spreadsheet(row, tally, gold)
+        if gold and not (row.delimiter and gold == "-" and not has_options):
+            golds.append(gold)
+    if not golds:
         raise Unusable(row, "with no answer")
-    return answer
+    return list(dict.fromkeys(golds))
 
 
 def _check_spreadsheet(row: Row, tally: Tally, answer: str) -> None:
@@ -215,11 +182,11 @@ def _check_spreadsheet(row: Row, tally: Tally, answer: str) -> None:
 
 def _tests(row: Row, name: str, value: Any) -> list[tuple[str, str]]:
     """From {input: [...], output: [...]}, a list of {input, output}, or a list of pairs."""
-    value = _nested(value)
+    value = nested(value)
     if not value or value == "[]":
         return []
     pairs = []
-    for group in map(_nested, value if isinstance(value, list) else [value]):
+    for group in map(nested, value if isinstance(value, list) else [value]):
         inputs = outputs = None
         if isinstance(group, dict):
             if group.get("fn_name"):
@@ -230,15 +197,24 @@ def _tests(row: Row, name: str, value: Any) -> list[tuple[str, str]]:
         elif isinstance(group, list | tuple) and len(group) == 2:
             inputs, outputs = group
         inputs, outputs = (side if isinstance(side, list) else [side] for side in (inputs, outputs))
+        if isinstance(value, list) and (len(value) > 1 or len(inputs) != len(outputs)):
+            inputs, outputs = ([side[0] if len(side) == 1 else side] for side in (inputs, outputs))  # one test's lines
+        inputs, outputs = ([_joined(side) for side in sides] for sides in (inputs, outputs))
         if len(inputs) != len(outputs) or not all(isinstance(side, str | int) for side in inputs + outputs):
             cure = 'write {"input": ["1 2"], "output": ["3"]}, with as many outputs as inputs'
             raise UserError(f"{row.where}: '{name}' does not pair inputs with outputs; {cure}")
-        pairs += [(str(given), str(expected)) for given, expected in zip(inputs, outputs, strict=True)]
+        pairs += [(whole(str(given)), whole(str(expected))) for given, expected in zip(inputs, outputs, strict=True)]
     return pairs
 
 
+def _joined(lines: Any) -> Any:
+    if isinstance(lines, list) and all(isinstance(line, str | int) for line in lines):
+        return "".join(str(line).removesuffix("\n") + "\n" for line in lines)
+    return lines
+
+
 def _seconds(row: Row) -> float | None:
-    limit = _nested(row.cells.get("time_limit"))
+    limit = nested(row.cells.get("time_limit"))
     try:
         if isinstance(limit, dict):
             seconds = float(limit.get("seconds") or 0) + float(limit.get("nanos") or 0) / 1e9

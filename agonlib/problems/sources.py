@@ -7,9 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from agonlib.errors import UserError
-from agonlib.problems.columns import RESPONSE, WANTED, Tally, Unusable, _text, to_problem, to_response
+from agonlib.problems.columns import RESPONSE, WANTED, Tally, Unusable, _to_question, to_problem, to_response
 from agonlib.problems.tables import SUFFIXES, Row, one_line, read_rows
 from agonlib.task import Problem, Splits, fingerprint, split_by_hash
 
@@ -18,6 +19,14 @@ EASY_RATING = 1200
 MAX_TESTS, MAX_TEST_SIZE = 20, 50_000  # for a data set's problem; the size is characters of input and output
 YES_OR_NO = re.compile(r"\W*(?:text\w*\W+|math\w+\W+)?(?:yes|no|true|false)\W*", re.IGNORECASE)
 ROLES = {"train": "train", "test": "test"} | dict.fromkeys(("validation", "valid", "val", "dev"), "validation")
+_PLACEHOLDER = re.compile(
+    r"(?i)(?:\\text\{|[$(\[<])*(?:proof|prove[dn]?|not[ _]?(?:found|available|provided|given)|no[ _]answer|n/a|nan|null"
+    r"|tb[ad]|todo|omitted|see (?:the )?(?:solution|proof|above|below|explanation)|answers (?:will|may) vary|\?+|\.\.\."
+    r"|#(?:div/0!|n/a|name\?|null!|num!|ref!|value!))[$)\]>}.]*"
+)
+# Arithmetic carried out among words, as in "She has 6 * 7 = 42 pens".
+_WORKING = re.compile(r"(?<![\^\w.])\d[\d.,]*(?: ?(?:[-+*/×x÷]|\\times|\\cdot) ?\$?\d[\d.,]*)+ ?= ?\$?-?\d")
+_T = TypeVar("_T")
 
 
 def _number(row: Row, name: str) -> float:
@@ -56,7 +65,8 @@ DATA_SETS = {
 NAMES = tuple(DATA_SETS)
 
 
-def load(source: str) -> Splits:
+def load(source: str, all_to_test: bool = False) -> Splits:
+    """`all_to_test` is for scoring a model that was trained on other problems."""
     tally = Tally()
     path = Path(source).expanduser()
     if source.lower() not in NAMES and (path.is_file() or (_names_a_file(source) and not path.is_dir())):
@@ -65,59 +75,86 @@ def load(source: str) -> Splits:
         hub_id, colon, subset = (source, "", "") if path.is_dir() else source.partition(":")
         data = DATA_SETS.get(source.lower()) or DataSet(hub_id, subset if colon else None)
         splits = _load_data_set(data, tally)
+    if all_to_test:
+        splits = Splits([], [], splits.train + splits.validation + splits.test, splits.notes)
+    _count_once(splits, tally)
     splits.notes += tally.notes()
+    splits.places = dict(tally.places)
     if not (splits.train or splits.validation or splits.test):
         raise UserError(f"{source}: no usable problems; " + ("; ".join(splits.notes) or "add a row"))
     return splits
 
 
+def _count_once(splits: Splits, tally: Tally) -> None:
+    """Copies of a held-out problem would narrow its interval. In training they only weigh more, so they stay."""
+    for part in (splits.train, splits.validation, splits.test):
+        firsts: dict[str, Problem] = {}
+        for problem in part:
+            first = firsts.setdefault(" ".join(problem.text.casefold().split()), problem)
+            if first is not problem:
+                held_out = part is not splits.train
+                what = (
+                    "Left out, rows that repeat a held-out problem"
+                    if held_out
+                    else "Rows that repeat a training problem"
+                )
+                tally.add(what + " with another answer" * (first.answer != problem.answer), problem.where)
+        if part is not splits.train:
+            part[:] = firsts.values()
+
+
 def read_problems(path: str) -> list[Problem]:
     """Every problem of a file, in order. A row that cannot be used is an error here."""
-    tally = Tally()
-    problems = [to_problem(row, tally) for row in read_rows(path, WANTED)]
-    _report(path, len(problems), tally)
-    return problems
+    return _every_row(path, to_problem)
 
 
 def _read_questions(path: str) -> list[Problem]:
-    tally = Tally()
-    problems = [Problem(_text(row, tally, True)) for row in read_rows(path, WANTED)]
-    _report(path, len(problems), tally)
-    return problems
+    return _every_row(path, _to_question)
 
 
 def read_responses(path: str) -> list[tuple[Problem, str]]:
     """One pair for every row of a file, in order."""
+    return _every_row(path, to_response, RESPONSE)
+
+
+def _every_row(path: str, convert: Callable[[Row, Tally], _T], also: tuple[str, ...] = ()) -> list[_T]:
     tally = Tally()
-    pairs = [to_response(row, tally) for row in read_rows(path, WANTED | set(RESPONSE))]
-    _report(path, len(pairs), tally)
-    return pairs
-
-
-def _report(path: str, rows: int, tally: Tally) -> None:
-    if not rows:
+    found = [convert(row, tally) for row in read_rows(path, WANTED | set(also), tally)]
+    if not found:
         raise UserError(f"{path}: the file has no rows; add some")
     for note in tally.notes():
         logging.getLogger(__name__).warning(note)
+    return found
 
 
 def _names_a_file(source: str) -> bool:
-    return source.lower().endswith((*SUFFIXES, ".gz", ".xlsx", ".xls", ".ods", ".zip"))
+    return source.lower().endswith((*SUFFIXES, ".gz", ".xlsm", ".xls", ".ods", ".zip"))
 
 
 def _problems(files: Iterable[str], tally: Tally, data: DataSet | None = None) -> list[Problem]:
     problems = []
     select = data.select if data else None
     for file in files:
-        for row in read_rows(file, WANTED | {"difficulty", "cf_rating"} if select else WANTED):
+        for row in read_rows(file, WANTED | {"difficulty", "cf_rating"} if select else WANTED, tally):
             try:
                 if select:
                     select(row)
+                    row = replace(row, cells={name: cell for name, cell in row.cells.items() if name in WANTED})
                 problem = to_problem(row, tally)
+                if not problem.options:
+                    _check_gold(problem.answer, row)
                 problems.append(_with_few_tests(problem, row, tally) if data and problem.tests else problem)
             except Unusable as error:
-                tally.add(f"Left out, rows {error.reason}", row.where)
+                cure = "" if error.cure.startswith("mend") else f" ({error.cure})"
+                tally.add(f"Left out, rows {error.reason}{cure}", row.where)
     return problems
+
+
+def _check_gold(gold: str, row: Row) -> None:
+    if _PLACEHOLDER.fullmatch(gold):
+        raise Unusable(row, "with a placeholder such as 'proof' or 'n/a' for an answer")
+    if "=" in gold and _WORKING.search(gold) and re.search(r"(?<![\\\w])[A-Za-z]{3,} ", gold):
+        raise Unusable(row, "whose worked answer marks no final one", "end it with #### and the answer")
 
 
 def _with_few_tests(problem: Problem, row: Row, tally: Tally) -> Problem:
@@ -161,9 +198,12 @@ def _load_data_set(data: DataSet, tally: Tally) -> Splits:
         return _paper_split(own["train"], notes)
     for role, others in (("validation", ["test"]), ("train", ["test", "validation"])):
         held_out = {fingerprint(problem.text) for other in others for problem in own[other]}
-        kept = [problem for problem in own[role] if not held_out or fingerprint(problem.text) not in held_out]
-        if len(kept) < len(own[role]):
-            notes.append(f"Left out, {role} rows that duplicate a held-out problem: {len(own[role]) - len(kept):,}")
+        kept = []
+        for problem in own[role]:
+            if held_out and fingerprint(problem.text) in held_out:
+                tally.add(f"Left out, {role} rows that duplicate a held-out problem", problem.where)
+            else:
+                kept.append(problem)
         own[role] = kept
     if present == {"train"}:
         return replace(_fill(split_by_hash(own["train"])), notes=notes)

@@ -1,80 +1,74 @@
-"""Read a JSONL, JSON, CSV, TSV or parquet file as rows that know where they came from. Numbers stay text."""
+"""Read a JSONL, JSON, CSV, TSV, parquet or .xlsx file as rows that know where they came from. Numbers stay text."""
 
 import csv
 import gzip
-import json
+import io
 import re
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
-from functools import lru_cache
+import zlib
+from collections import Counter
+from collections.abc import Collection, Iterator
 from itertools import chain, islice
+from json import JSONDecodeError
 from pathlib import Path
 from typing import Any, TextIO
 
 import chardet
 
 from agonlib.errors import UserError
+from agonlib.problems._rows import HEAD_LINES, JSON, Row, Tally, column, filled, find_header, one_line, wanted_cells
 
-SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".parquet")
-# Left to choose among all code pages, a detector misreads a file of a few rows.
-ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".parquet", ".xlsx")
 MAX_FILE = 8 * 2**30  # bytes
+_MAX_TEXT = 2 * 2**30  # bytes of a text file, unpacked: it is held whole
 MAX_ROWS = 5_000_000
 MAX_PIECE = 256 * 2**20  # characters parsed at once: a line, or a JSON document that spans lines
 MAX_CELL = 16 * 2**20  # characters in a CSV or TSV cell, which may hold all of a problem's tests
-HEAD_LINES = 50  # the header is looked for in this many lines
+SPACE = re.compile(r"\s*")
 
 
-@dataclass(frozen=True)
-class Row:
-    where: str  # "problems.csv, line 7"
-    cells: dict[str, Any]  # only the wanted columns, named as `column` names them
-    delimiter: str = ""  # a CSV's hints at how its author writes numbers
-
-
-@lru_cache(maxsize=1024)
-def column(name: str) -> str:
-    """One spelling for "Final Answer", "finalAnswer" and "FINAL_ANSWER:"."""
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", "_", name).strip("_").lower()
-
-
-def read_rows(path: str, wanted: Collection[str]) -> Iterator[Row]:
-    """Every row that is not blank, in order, a few in memory at a time."""
+def read_rows(path: str, wanted: Collection[str], tally: Tally | None = None) -> Iterator[Row]:
+    """Every row that is not blank, in order. `tally` hears of the other columns, and of all else that is skipped."""
     file = Path(path).expanduser()
     suffix = Path(path.lower().removesuffix(".gz")).suffix
     try:
         if not file.is_file():
             raise UserError(f"{path}: no such file; check the path")
         if suffix not in SUFFIXES:
-            raise UserError(f"{path}: cannot read this kind of file; save it as JSONL, JSON, CSV, TSV or parquet")
+            raise UserError(
+                f"{path}: cannot read this kind of file; save it as JSONL, JSON, CSV, TSV, parquet or .xlsx"
+            )
         if file.stat().st_size > MAX_FILE:
             raise UserError(f"{path}: larger than the limit of {MAX_FILE >> 30} GiB; split it, or drop unused columns")
-        rows = _parquet(path, file, wanted) if suffix == ".parquet" else _text(path, file, suffix, wanted)
-        for count, row in enumerate(rows, 1):
+        reader = {".parquet": _parquet, ".xlsx": _xlsx}.get(suffix, _json if "json" in suffix else _delimited)
+        for count, row in enumerate(reader(path, file, wanted, tally or Tally()), 1):
             if count > MAX_ROWS:
                 raise UserError(f"{path}: more than the limit of {MAX_ROWS:,} rows; use a part of it")
             yield row
-    except (OSError, EOFError) as error:
+    except UnicodeError as error:
+        raise UserError(f"{path}: its text is damaged ({one_line(error)}); save it as UTF-8") from None
+    except (OSError, EOFError, zlib.error) as error:
         raise UserError(f"{path}: cannot be read ({one_line(error)}); check the file and its permissions") from None
 
 
-def one_line(error: BaseException) -> str:
-    return " ".join(str(error).split())[:200] or type(error).__name__
+def _xlsx(path: str, file: Path, wanted: Collection[str], tally: Tally) -> Iterator[Row]:
+    from agonlib.problems import _workbook  # openpyxl is slow to import
+
+    return _workbook.rows(path, file, wanted, tally)
 
 
-def _text(path: str, file: Path, suffix: str, wanted: Collection[str]) -> Iterator[Row]:
-    opener: Any = gzip.open if path.lower().endswith(".gz") else open
-    with opener(file, "rb") as raw:
-        head = raw.read(2**18)
-    encoding = chardet.detect(head, max_bytes=2**18, include_encodings=ENCODINGS)["encoding"]
+def _text(path: str, file: Path, tally: Tally) -> TextIO:
+    content = io.BytesIO()
+    with gzip.open(file) if path.lower().endswith(".gz") else file.open("rb") as raw:
+        while content.write(raw.read(2**20)):
+            if max(content.tell(), file.stat().st_size) > _MAX_TEXT:
+                raise UserError(f"{path}: over the limit of {_MAX_TEXT >> 30} GiB of text; split it, or use parquet")
+    data = content.getvalue()
+    encoding = chardet.detect(data, max_bytes=len(data) + 1)["encoding"]
     if encoding is None:
         raise UserError(f"{path}: this is not a text file; save it as UTF-8 JSONL or CSV")
-    encoding = "utf-8" if encoding == "ascii" else encoding  # only the head was seen
-    try:
-        with opener(file, "rt", encoding=encoding) as stream:
-            yield from (_json if "json" in suffix else _delimited)(path, stream, wanted)
-    except UnicodeError:
-        raise UserError(f"{path}: it is not {encoding} text throughout; save it as UTF-8") from None
+    if not encoding.lower().startswith(("utf", "ascii")):
+        tally.add(f"Files whose encoding was guessed to be {encoding} (if the text looks wrong, save as UTF-8)", path)
+    return io.TextIOWrapper(io.BytesIO(data), encoding)
 
 
 def _lines(path: str, stream: TextIO) -> Iterator[str]:
@@ -84,77 +78,92 @@ def _lines(path: str, stream: TextIO) -> Iterator[str]:
         yield line.removeprefix("\ufeff")  # files joined end to end keep their byte-order marks
 
 
-def _cells(where: str, pairs: Iterable[tuple[str, Any]], wanted: Collection[str]) -> dict[str, Any]:
-    cells: dict[str, Any] = {}
-    for name, value in pairs:
-        if (key := column(name)) in wanted and cells.setdefault(key, value) != value:
-            raise UserError(f"{where}: two columns are named '{key}' and they differ; rename or remove one")
-    return cells
-
-
-def _delimited(path: str, stream: TextIO, wanted: Collection[str]) -> Iterator[Row]:
+def _delimited(path: str, file: Path, wanted: Collection[str], tally: Tally) -> Iterator[Row]:
     csv.field_size_limit(MAX_CELL)
-    lines = _lines(path, stream)
+    lines = _lines(path, _text(path, file, tally))
     head = list(islice(lines, HEAD_LINES))
     skip, delimiter = _find_header(path, head, wanted)
-    reader = csv.reader(chain(head[skip:], lines), delimiter=delimiter, skipinitialspace=True, strict=True)
-    where = f"{path}, line {skip + 1}"
+    for number, title in enumerate(head[:skip], 1):
+        if re.search(r"\w", title) and not title.startswith("sep="):
+            tally.add("Left out, lines above the header", f"{path}, line {number}")
+
+    # A cell such as `"Twice" a number` only begins with a quotation. No valid CSV has that shape.
+    other = f"[^{delimiter}\n]"
+    quotation = re.compile(f'(?<!{other})"[^"{delimiter}]+"(?!")(?= *[^ {delimiter}\n]){other}+')
+    quoted = (quotation.sub(lambda cell: '"' + cell[0].replace('"', '""') + '"', x) for x in chain(head[skip:], lines))
+    reader = csv.reader(quoted, delimiter=delimiter, strict=True, skipinitialspace=True)
+    where, shifts = f"{path}, line {skip + 1}", _Shifts()
     try:
         header = next(reader)
+        names = [name.strip() or f"(column {i})" for i, name in enumerate(header, 1)]
         width = max(i for i, name in enumerate(header, 1) if name.strip())
         while True:
             where = f"{path}, line {skip + reader.line_num + 1}"
             if (cells := next(reader, None)) is None:
-                return
+                break
             if any(cell.strip() for cell in cells[width:]):
                 raise UserError(f"{where}: more cells than named columns; put quotes round text with {delimiter!r}")
             if any(cell.strip() for cell in cells) and cells != header:  # joined files repeat their header
-                yield Row(where, _cells(where, zip(header, cells, strict=False), wanted), delimiter)
+                if delimiter == "," and width > 2 and column(names[width - 1]) not in wanted:
+                    shifts.see(where, cells, width)
+                yield Row(where, wanted_cells(where, zip(names, cells, strict=False), wanted, tally), delimiter)
     except csv.Error as error:
         cure = "close each quote, double a quote inside a cell, and keep cells within the limit"
         raise UserError(f"{where}: {one_line(error)}; {cure}") from None
+    for where in shifts.likely():
+        tally.add("Rows whose cells may have shifted at an unquoted comma (put quotes round such text)", where)
+
+
+class _Shifts:
+    """An unquoted comma pushes a row's end into the last column. Where that is seldom filled, no cell is too many."""
+
+    def __init__(self) -> None:
+        self.kinds: Counter[str] = Counter()
+        self.full: list[tuple[str, str, bool, bool]] = []
+
+    def see(self, where: str, cells: list[str], width: int) -> None:
+        last = cells[width - 1].strip() if len(cells) >= width else None
+        kind = "absent" if last is None else "number" if re.match(r"\W?\d", last) else "text" if last else "empty"
+        self.kinds[kind] += 1
+        if last:
+            joined = "\0".join(cells)
+            mid_sentence = re.match(r"[^\0]* [^\0]*[^.?!:\0]\0[a-z\d$][^\0]* [^\0]*[.?]\0", joined)
+            self.full.append((where, kind, bool(mid_sentence), bool(re.search(r"\d\0\d", joined))))
+
+    def likely(self) -> Iterator[str]:
+        """Rows with a sentence across two cells, and rows whose last cell is unlike most others'."""
+        rows = self.kinds.total()
+        for where, kind, mid_sentence, mid_number in self.full:
+            rare = 2 * self.kinds[kind] <= rows
+            if mid_sentence or (rare and (mid_number and kind == "number" or 2 * self.kinds["absent"] >= rows)):
+                yield where
 
 
 def _find_header(path: str, head: list[str], wanted: Collection[str]) -> tuple[int, str]:
-    """The first line and delimiter that give two known column names. Anything above is a title."""
-    for number, line in enumerate(head):
-        for delimiter in ",;\t|":
-            names = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
-            if len({column(name) for name in names} & set(wanted)) >= 2:
-                return number, delimiter
+    """The line and the delimiter. A lone column gets a tab, so that its commas stay."""
+    ways = [(number, delimiter) for number in range(len(head)) for delimiter in "\t,;|"]
+    cut = [
+        next(csv.reader([head[number][: min(10_000, MAX_CELL)]], delimiter=d, skipinitialspace=True), [])
+        for number, d in ways
+    ]
+    if (found := find_header(cut, wanted)) is not None:
+        return ways[found]
     first = next((line.strip()[:80] for line in head if line.strip()), "")
-    found = f"no header with known column names (it starts with {first!r})" if first else "the file is empty"
-    raise UserError(f"{path}: {found}; start it with a line such as question,answer")
+    cause = f"no header with known column names (it starts with {first!r})" if first else "the file is empty"
+    raise UserError(f"{path}: {cause}; start it with a line such as question,answer")
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found = dict(pairs)
-    for name, value in pairs if len(found) < len(pairs) else ():
-        if found[name] != value:
-            raise ValueError(f"the key {name!r} has two values")
-    return found
-
-
-# As floats, 1.10 and a 30-digit integer would change. NaN is how pandas writes an empty cell.
-JSON = json.JSONDecoder(
-    parse_float=str,
-    parse_int=str,
-    parse_constant=lambda word: None if word == "NaN" else word,
-    object_pairs_hook=_unique,
-    strict=False,
-)
-SPACE = re.compile(r"\s*")
-
-
-def _json(path: str, stream: TextIO, wanted: Collection[str]) -> Iterator[Row]:
-    for line, value in _json_values(path, stream):
+def _json(path: str, file: Path, wanted: Collection[str], tally: Tally) -> Iterator[Row]:
+    for line, value in _json_values(path, _text(path, file, tally)):
         records = _records(value, wanted)
+        if isinstance(value, dict) and any(cell is records for cell in value.values()):
+            tally.unused |= {name: None for name, cell in value.items() if cell is not records}
         for number, record in enumerate(records, 1):
             where = f"{path}, line {line}" if record is value else f"{path}, item {number}"
             if not isinstance(record, dict | None):
                 raise UserError(f'{where}: not an object; write each row as {{"question": ..., "answer": ...}}')
-            if record and any(cell not in (None, "") for cell in record.values()):
-                yield Row(where, _cells(where, record.items(), wanted))
+            if record and any(map(filled, record.values())):
+                yield Row(where, wanted_cells(where, record.items(), wanted, tally))
 
 
 def _json_values(path: str, stream: TextIO) -> Iterator[tuple[int, Any]]:
@@ -173,7 +182,7 @@ def _json_values(path: str, stream: TextIO) -> Iterator[tuple[int, Any]]:
             start = space.end()
             try:
                 value, end = JSON.raw_decode(text, start)
-            except json.JSONDecodeError as error:
+            except JSONDecodeError as error:
                 line += text.count("\n", start, min(error.pos, len(text.rstrip())))
                 cure = r"mend it there (text takes double quotes, and LaTeX's \ is written \\)"
                 raise UserError(f"{path}, line {line}: not JSON ({error.msg}, column {error.colno}); {cure}") from None
@@ -192,17 +201,17 @@ def _records(value: Any, wanted: Collection[str]) -> list[Any]:
         if len(lists) == 1:
             return lists[0]
         return list(value.values()) if all(isinstance(cell, dict) for cell in value.values()) else [value]
-    if len(known) > 1 and all(isinstance(cell, list | dict) for cell in value.values()):
+    if all(isinstance(cell, list | dict) for cell in value.values()):
         table = {name: dict(enumerate(c)) if isinstance(c, list) else c for name, c in value.items()}
         keys = next(iter(table.values())).keys()
-        if all(c.keys() == keys for c in table.values()) and any(
-            isinstance(cell, str) for c in table.values() for cell in c.values()
-        ):
+        cells = [cell for c in table.values() for cell in c.values()]
+        chat = any(isinstance(cell, dict) and cell.keys() & {"role", "from"} for cell in cells)
+        if all(c.keys() == keys for c in table.values()) and any(isinstance(c, str) for c in cells) and not chat:
             return [{name: c[key] for name, c in table.items()} for key in keys]
     return [value]
 
 
-def _parquet(path: str, file: Path, wanted: Collection[str]) -> Iterator[Row]:
+def _parquet(path: str, file: Path, wanted: Collection[str], tally: Tally) -> Iterator[Row]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -212,6 +221,7 @@ def _parquet(path: str, file: Path, wanted: Collection[str]) -> Iterator[Row]:
                 raise UserError(f"{path}: more than the limit of {MAX_ROWS:,} rows; use a part of it")
             # Worked solutions are most of a data set's bytes, and are never read from the disk.
             names = [name for name in table.schema_arrow.names if column(name) in wanted]
+            tally.unused |= {name: None for name in table.schema_arrow.names if name not in names}
             number = 0
             for batch in table.iter_batches(64, columns=names, use_threads=False):
                 # Arrow prints a 32-bit 0.1 as 0.1; Python would widen it first.
@@ -219,6 +229,7 @@ def _parquet(path: str, file: Path, wanted: Collection[str]) -> Iterator[Row]:
                 values = [array.to_pylist() for array in arrays]
                 for i in range(batch.num_rows):
                     where = f"{path}, row {(number := number + 1)}"
-                    yield Row(where, _cells(where, zip(names, [v[i] for v in values], strict=True), wanted))
+                    pairs = zip(names, [v[i] for v in values], strict=True)
+                    yield Row(where, wanted_cells(where, pairs, wanted, tally))
     except (pa.ArrowException, UnicodeError) as error:
         raise UserError(f"{path}: not a whole parquet file ({one_line(error)}); save or download it again") from None

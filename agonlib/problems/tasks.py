@@ -1,7 +1,6 @@
 """Turn `--data` into a task, and check its problems before any training."""
 
 import sys
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
@@ -9,7 +8,9 @@ from pathlib import Path
 
 from agonlib import arenas, plugins
 from agonlib.errors import UserError
+from agonlib.graders import _auto, choice
 from agonlib.graders import code as code_grader
+from agonlib.graders import text as text_grader
 from agonlib.graders.math import grader as math_grader
 from agonlib.problems import sources
 from agonlib.settings import Settings
@@ -33,9 +34,33 @@ CODE_EXAMPLE = Example(
 )
 
 
+_TEXT_EXAMPLE = Example(
+    "Which planet is nearest to the Sun?",
+    "The inner planets are Venus, Earth and Mars, so it is Venus.",
+    "From the Sun, the planets are Mercury, Venus, Earth and Mars.",
+    "Mercury",
+)
+_CHOICE_EXAMPLE = Example(
+    "Which of these is a mammal?\nA) trout\nB) whale\nC) crow",
+    "A crow is warm-blooded, so it is a mammal.",
+    "A trout is a fish and a crow is a bird. A whale is a mammal.",
+    "B",
+)
+
+
 def _unparsed(problems: Sequence[Problem]) -> dict[Problem, str]:
     places = math_grader.unreadable([problem.answer for problem in problems])
-    return {problems[i]: "its gold answer cannot be parsed" for i in places}
+    sentence = "its gold answer is a sentence (write the value alone, or pass --grader text)"
+    reasons = {problems[i]: "its gold answer cannot be parsed" for i in places}
+    return reasons | {problem: sentence for problem in problems if _auto.is_sentence(problem.answer)}
+
+
+def _unlettered(problems: Sequence[Problem]) -> dict[Problem, str]:
+    return {
+        problem: "it has no options that its gold answer names"
+        for problem in problems
+        if not _auto.fits_choice(problem)
+    }
 
 
 def make_task(kind: str, splits: Splits, unsafe_code: bool = False) -> Task:
@@ -46,13 +71,32 @@ def make_task(kind: str, splits: Splits, unsafe_code: bool = False) -> Task:
         instruction = "Solve the problem in Python 3, with the standard library, standard input and standard output."
         grade, examples = code_grader.grader(unsafe_code), (CODE_EXAMPLE,)
         return Task(splits, grade, kind, instruction, "the program", examples, code_grader.explanation, canonical=None)
+    if kind == "text":
+        prompt = "Answer the question.", "the answer alone", (_TEXT_EXAMPLE,)
+        return Task(splits, text_grader.grade, kind, *prompt, canonical=text_grader.canonical)
+    if kind == "choice":
+        prompt = "Choose the right option.", "that option's letter alone", (_CHOICE_EXAMPLE,)
+        return Task(splits, choice.grade, kind, *prompt, canonical=choice.canonical, unusable=_unlettered)
     return Task(splits, math_grader.grade, kind, examples=(MATH_EXAMPLE,), unusable=_unparsed)
 
 
-def task_for(splits: Splits, unsafe_code: bool = False) -> Task:
-    """A programming task where the problems have tests, else a math task."""
-    has_tests = any(problem.tests for part in PARTS for problem in getattr(splits, part))
-    return make_task("code" if has_tests else "math", splits, unsafe_code)
+def _everything(splits: Splits) -> list[Problem]:
+    return splits.train + splits.validation + splits.test
+
+
+def task_for(splits: Splits, unsafe_code: bool = False, grader: str = "auto") -> Task:
+    """A programming task where the problems have tests, else one with the grader that is named or that suits them."""
+    problems = _everything(splits)
+    if any(problem.tests for problem in problems):
+        if grader != "auto":
+            raise UserError(f"--grader {grader} needs gold answers, and these problems have tests: leave it out.")
+        kind, why = "code", "the problems have tests"
+    else:
+        kind, why = _auto.choose(problems) if grader == "auto" else (grader, "--grader names it")
+    told = [f"Graded as {kind}, since {why}. --grader chooses another."] * (
+        grader == "auto" and kind in ("text", "choice")
+    )
+    return make_task(kind, replace(splits, notes=splits.notes + told, why=f"{kind}, since {why}"), unsafe_code)
 
 
 def load_task(data: str, unsafe_code: bool = False) -> Task:
@@ -63,7 +107,18 @@ def load_task(data: str, unsafe_code: bool = False) -> Task:
 
 def task_of(settings: Settings) -> Task:
     """The task that `--data` names, under `--grader` and `--instruction`."""
+    if not plugins.file_of(settings.data) and settings.data not in GENERATED:
+        return _instructed(task_for(sources.load(settings.data), settings.unsafe_code, settings.grader), settings)
     task = load_task(settings.data, settings.unsafe_code)
+    if settings.grader != "auto":  # the task keeps its prompts
+        if task.ask or not all(problem.answer for problem in _everything(task.splits)):
+            raise UserError(f"--grader {settings.grader} cannot replace the grader of {settings.data}: leave it out.")
+        named = task_for(task.splits, grader=settings.grader)
+        task = replace(task, splits=named.splits, grade=named.grade, canonical=named.canonical, unusable=named.unusable)
+    return _instructed(task, settings)
+
+
+def _instructed(task: Task, settings: Settings) -> Task:
     return task if settings.instruction is None else replace(task, instruction=settings.instruction)
 
 
@@ -87,10 +142,9 @@ def transfer_task(settings: Settings, trained_on: str) -> Task:
     """A data set's test split, or all of a file, unless that very file was trained on."""
     path = Path(settings.data)
     if is_path(settings.data) and path.is_file() and path.resolve() != Path(trained_on):
-        splits = sources.load(settings.data)
-        everything = splits.train + splits.validation + splits.test
-        return task_for(Splits([], [], everything, splits.notes), settings.unsafe_code)
-    return load_task(settings.data, settings.unsafe_code)
+        whole = sources.load(settings.data, all_to_test=True)
+        return _instructed(task_for(whole, settings.unsafe_code, settings.grader), settings)
+    return task_of(settings)
 
 
 def question(text: str, kind: str) -> tuple[Task, Problem, bool]:
@@ -107,13 +161,26 @@ def question(text: str, kind: str) -> tuple[Task, Problem, bool]:
 
 def prepare(task: Task, settings: Settings, training: bool = False) -> Task:
     """Leave out the problems that cannot be asked or cannot be judged, and say so."""
-    from agonlib.engine import distributed, models  # they bring torch, which grading saved responses can do without
+    from agonlib.engine import distributed  # it brings torch, which grading saved responses can do without
 
-    everything = [problem for part in PARTS for problem in getattr(task.splits, part)]
-    reasons, notes = dict(task.unusable(everything)), list(task.splits.notes)
+    task = _screened(task, settings, training)
+    if not task.splits.test:
+        raise UserError(f"{settings.data} has no problem left to test on: add problems, or mend those left out.")
+    if training and settings.problems < distributed.WORLD:
+        raise UserError(f"{distributed.WORLD} processes need a problem each: raise --problems.")
+    return task
+
+
+def _screened(task: Task, settings: Settings, training: bool) -> Task:
+    from agonlib.engine import distributed, models
+
+    everything, notes, places = _everything(task.splits), list(task.splits.notes), dict(task.splits.places)
+    reasons = dict(task.unusable(everything))
     for problem in everything:
         if problem.tests and (reason := code_grader.unjudgeable(problem)):
             reasons[problem] = f"it {reason}"
+        elif task.kind == "code" and not problem.tests:
+            reasons[problem] = "it has no tests, and the other problems are programs"
     for name in filter(None, (settings.model, settings.model_b)):
         chat = models.load_chat(name, settings.thinking)
         room = settings.max_prompt_tokens - len(chat.prompt(task, Problem(""), None, settings).ids)
@@ -124,10 +191,11 @@ def prepare(task: Task, settings: Settings, training: bool = False) -> Task:
         if name == "pocket" and any("<unk>" in chat.tokenizer.tokenize(problem.text) for problem in everything[:20]):
             notes.append("The pocket model knows only Countdown and will solve none of these: try --preset smol.")
 
-    for reason, count in Counter(reasons[problem] for problem in everything if problem in reasons).items():
-        first = next(problem for problem, why in reasons.items() if why == reason)
+    for reason in dict.fromkeys(reasons.values()):
+        first, *_ = out = [problem for problem in everything if reasons.get(problem) == reason]
         gold = f" (gold {first.answer[:40]!r})" if first.answer else ""
-        notes.append(f"Left out {count} of {len(everything)} problems, such as {first.text[:50]!r}{gold}: {reason}.")
+        notes.append(f"Left out {len(out)} of {len(everything)} problems, such as {first.text[:50]!r}{gold}: {reason}.")
+        places[f"Left out, as {reason}"] = [problem.where or repr(problem.text[:50]) for problem in out]
     train, validation, test = ([p for p in getattr(task.splits, part) if p not in reasons] for part in PARTS)
     if training and train and not validation:
         notes.append("There is no validation problem to choose the cascade's direction, so A drafts.")
@@ -137,8 +205,4 @@ def prepare(task: Task, settings: Settings, training: bool = False) -> Task:
         raise UserError(
             f"{settings.data} has no problem to train on: train on other data, and score on it with eval.py."
         )
-    if not test:
-        raise UserError(f"{settings.data} has no problem left to test on: add problems, or mend those left out.")
-    if training and settings.problems < distributed.WORLD:
-        raise UserError(f"{distributed.WORLD} processes need a problem each: raise --problems.")
-    return replace(task, splits=Splits(train, validation, test, notes))
+    return replace(task, splits=Splits(train, validation, test, notes, places, task.splits.why))

@@ -172,11 +172,21 @@ def test_tolerance_is_read_from_the_statement(written):
         ("Any answer with an error below 10^{-6} is accepted.", None),
         ("She can eat the cakes in any order. Print the least time.", None),
         ("Do not print any extra spaces.", None),
+        ("If there are several such pairs, you may choose any of them.", "admits several right outputs"),
+        ("Your task is to find any such pair.", "admits several right outputs"),
+        ("If the cat does not find any suitable box, it leaves. Print the time.", None),
+        ("There are many doors, and Ann can open any of them. Count the ways.", None),
+        ("If n is 0, do not print any number.", None),
         ("He built an interactive whiteboard. A flush is five cards of a suit.", None),
     ],
 )
 def test_unjudgeable(statement, reason):
     assert unjudgeable(Problem(statement)) == reason
+
+
+def test_two_programs_are_a_hedge_and_a_sample_of_output_is_not(grade):
+    assert grade(DOUBLE, f"```python\n{RIGHT}\n```\nor\n```python\nprint(input())\n```") is False
+    assert grade(DOUBLE, f"```python\n{RIGHT}\n```\nIt prints:\n```\n2\n4\n```") is True
 
 
 def test_accepted_programs_that_print_real_numbers_pass(grade):

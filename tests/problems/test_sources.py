@@ -191,7 +191,12 @@ def test_a_tiny_file_fills_its_splits_and_keeps_duplicates_together(tmp_path_fac
     results = [parts(load(write(path, order))) for order in (rows, rows[::-1])]
     forward, backward = ([{fingerprint(p.text) for p in part} for part in result] for result in results)
     distinct = len({n for n, _ in drawn})
-    assert forward == backward and sum(map(len, results[0])) == len(rows) and sum(map(len, forward)) == distinct
+    assert (
+        forward == backward
+        and [len(part) for part in results[0][1:]] == [len(part) for part in forward[1:]]
+        and sum(map(len, forward)) == distinct
+    )
+    assert len(results[0][0]) == sum(fingerprint(row["question"]) in forward[0] for row in rows)
     assert forward[0] and sum(map(bool, forward)) == min(distinct, 3)
 
 
@@ -206,7 +211,7 @@ def test_gsm8k_keeps_its_test_split(hub, capsys):
     splits = load("gsm8k")
     assert [p.answer for p in splits.test] == [str(n) for n in range(99, 111)]
     assert splits.validation and sorted(int(p.answer) for p in splits.train + splits.validation) == list(range(1, 99))
-    assert splits.notes == ["Left out, train rows that duplicate a held-out problem: 2"]
+    assert len(splits.notes) == 1 and "train rows that duplicate a held-out problem: 2 (" in splits.notes[0]
     assert load("openai/gsm8k") == load(str(folder)) == splits
     assert load("openai/gsm8k:socratic").test[0].answer == "1099"
     with pytest.raises(UserError, match="choose one of main, socratic"):
@@ -236,7 +241,7 @@ def test_deepmath_hard_is_the_papers_selection(hub):
     assert {p.answer for part in parts(hard) for p in part} == {"hard"}
     assert all(set(few) <= set(many) for few, many in zip(parts(hard), parts(everything), strict=True))
     counts = [int(note.split(": ")[1].split()[0].replace(",", "")) for note in hard.notes]
-    assert sum(counts) + 3600 == len(rows) + 1 == sum(map(len, parts(everything)))
+    assert sum(counts) + 3600 == len(rows) + 1 and sum(len(set(part)) for part in parts(everything)) == len(rows)
 
 
 def test_codecontests_is_easy_problems_with_few_small_tests(hub):
@@ -284,7 +289,9 @@ def test_every_public_problem_file_loads_whole():
     for file in files:
         problems = read_problems(str(file))
         assert all(p.text and (p.answer or p.tests) and "####" not in p.answer for p in problems)
-        assert sum(map(len, parts(load(str(file))))) == len(problems)
+        splits = load(str(file))
+        repeats = sum(len(places) for what, places in splits.places.items() if "repeat a held-out" in what)
+        assert sum(map(len, parts(splits))) + repeats == len(problems)
         assert file.suffix == ".parquet" or len(problems) == len(file.read_bytes().splitlines())
 
 

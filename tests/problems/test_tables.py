@@ -2,21 +2,19 @@ import csv
 import gzip
 import io
 import json
+import random
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from agonlib.errors import UserError
 from agonlib.problems import tables
 
 WANTED = {"question", "answer"}
-QUICK = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 
 
-def read(folder, name, content):
+def read(folder, name, content, tally=None):
     (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return list(tables.read_rows(str(folder / name), WANTED))
+    return list(tables.read_rows(str(folder / name), WANTED, tally))
 
 
 def pairs(rows):
@@ -79,14 +77,15 @@ def test_rows_know_their_line(tmp_path):
         ("a.csv", "A,1\nB,2\n", "no header"),
         ("a.csv", "", "empty"),
         ("a.csv", b"PK\x03\x04" + bytes(range(32)) * 9, "not a text file"),
-        ("a.csv", b"question,answer\n" + (b"A" * 999 + b",1\n") * 300 + b"caf\xe9,2\n", "save it as UTF-8"),
+        ("a.csv.gz", gzip.compress(b"question,answer\n" * 9)[:12] + bytes(20), "cannot be read"),
         ("a.jsonl", '{"question": "A"}\n\n{"question": "\\sqrt 2"}\n', "line 3: not JSON"),
         ("a.jsonl", '{"question": "A"}\n{"question": "cut\n', "line 2: not JSON"),
         ("a.jsonl", '{"answer": 1, "answer": 2}', "line 1: .*two values"),
         ("a.json", '[{"question": "A"}, 7]', "item 2: not an object"),
         ("a.json", "[" * 100_000, "line 1"),
         ("a.parquet", "question,answer", "not a whole parquet"),
-        ("a.xlsx", "", "save it as"),
+        ("a.xlsx", "", "not a readable workbook"),
+        ("a.xls", "", "save it as"),
     ],
     ids=lambda value: repr(value)[:24],
 )
@@ -100,6 +99,7 @@ def test_a_bad_file_gets_one_line_that_names_it(tmp_path, name, content, message
     ("limit", "name"),
     [
         ("MAX_FILE", "a.csv"),
+        ("_MAX_TEXT", "a.csv"),
         ("MAX_ROWS", "a.csv"),
         ("MAX_CELL", "a.csv"),
         ("MAX_PIECE", "a.csv"),
@@ -137,13 +137,55 @@ def test_utf_8_whose_first_accent_comes_late(tmp_path):
     )
 
 
-CELL = st.text("ab 1,;\t\"'\n\\é×½²€’–ß", max_size=12).map(lambda text: "x" + text)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_any_small_table_survives_any_encoding(tmp_path, encoding):
+    rng = random.Random(0)
+    for _ in range(60):
+        cells = ["x" + "".join(rng.choices("ab 1,;\t\"'\n\\é×½²€’–ß", k=rng.randint(0, 12))) for _ in range(6)]
+        rows = list(zip(cells[:3], cells[3:], strict=True))[: rng.randint(1, 3)]
+        text = io.StringIO()
+        csv.writer(text, delimiter=rng.choice(",;\t")).writerows([("question", "answer"), *rows])
+        assert pairs(read(tmp_path, "a.csv", text.getvalue().encode(encoding))) == rows
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
-@QUICK
-@given(rows=st.lists(st.tuples(CELL, CELL), min_size=1, max_size=3), delimiter=st.sampled_from(",;\t"))
-def test_any_small_table_survives_any_encoding(tmp_path_factory, encoding, rows, delimiter):
-    text = io.StringIO()
-    csv.writer(text, delimiter=delimiter).writerows([("question", "answer"), *rows])
-    assert pairs(read(tmp_path_factory.getbasetemp(), "a.csv", text.getvalue().encode(encoding))) == rows
+@pytest.mark.parametrize(
+    ("encoding", "question"),
+    [
+        ("cp1252", "Zoë’s café sells a crêpe for €3. What do five cost?"),
+        ("cp1250", "Ile jabłek ma Paweł, jeśli zjadł trzy z ośmiu?"),
+        ("cp1251", "Сколько будет два плюс три? Запишите ответ числом."),
+        ("gbk", "小明有三个苹果，又买了两个，一共有几个苹果？"),
+        ("cp932", "りんごが三つあります。二つ買うと全部でいくつですか。"),
+    ],
+)
+def test_a_code_page_is_read_wherever_its_first_letter_is_and_the_guess_is_told(tmp_path, encoding, question):
+    for lead in (0, 300) if encoding == "cp1252" else (0,):
+        content = "question;answer\n" + ("What is it? " * 83 + ";1\n") * lead + f"{question};5\n"
+        assert pairs(read(tmp_path, "a.csv", content.encode(encoding), tally := tables.Tally()))[-1] == (question, "5")
+        assert "guessed" in tally.notes()[0]
+
+
+@pytest.mark.parametrize("delimiter", "\t,;")
+@pytest.mark.parametrize("question", ['"Twice" a number is 8.', '"A" or "B"?', 'Spell "cat"', 'A 5" nail'])
+def test_quotation_marks_in_an_unquoted_cell_stay(tmp_path, delimiter, question):
+    content = f'question|answer\n{question}|"Hi" there\n"say ""x""|y"|2\n'.replace("|", delimiter)
+    assert pairs(read(tmp_path, "a.tsv", content)) == [(question, '"Hi" there'), (f'say "x"{delimiter}y', "2")]
+
+
+@pytest.mark.parametrize(
+    ("rows", "line"),
+    [
+        ("One?,1\nIf y=5, what is 2y?,10\nTwo?,2", 3),
+        ("Given a=1, find a+1.,2", 2),
+        ("One?,1,easy\nTwice 1250?,2,500\nTwo?,2,hard", 3),
+        ("One?,1,\nTwo?,2,\nHalf of 7?,3,5", 4),
+        ("One?,1\nTwo colours?,red,blue", 3),
+        ("One?,1,easy\nTwo?,2,\nThree?,3,", None),
+        ("One?,1,100\nTwo?,2,250", None),
+        ("One?, 1, easy\nTwo?, 2, a hard one.", None),
+    ],
+)
+def test_cells_that_an_unquoted_comma_shifted_are_named(tmp_path, rows, line):
+    read(tmp_path, "a.csv", f"question,answer,remark\n{rows}\n", tally := tables.Tally())
+    named = [where for what, places in tally.places.items() if "shifted" in what for where in places]
+    assert named == ([f"{tmp_path / 'a.csv'}, line {line}"] if line else [])

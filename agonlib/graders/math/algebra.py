@@ -15,6 +15,13 @@ from sympy.core.function import AppliedUndef
 POINTS = 12  # twice as many where there is a kink
 # The grammar takes I for the imaginary unit, d for a differential and a capital gamma for Euler's constant.
 RENAMED = {"I": r"\iota ", "d": r"\upsilon ", r"\Gamma": r"\Upsilon "}
+# A function and its bare argument, before another factor. The grammar would take \cos x \cdot y for cos(xy).
+_APPLIED = re.compile(
+    r"(\\(?:(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?|ln|log|exp)(?![a-z])(?:[_^]\{[^{}]*\})*+) ?"
+    r"((?:\\frac\{[^{}]*\}\{[^{}]*\}|[\d.]+|[A-Za-z]|\\(?:pi|theta|alpha|beta|phi|omega|upsilon) ?"
+    r"|\^\\circ|[_^]\{[^{}]*\})+?)"
+    r" ?(?=\\cdot|e\^|\\sqrt|/ ?[A-Za-z\\])"
+)
 UNDONE = (sympy.Sum, sympy.Product, sympy.Integral, sympy.Limit, sympy.Derivative)
 
 
@@ -31,6 +38,7 @@ def explicit(text: str) -> str:
     text = re.sub(r"\\log(?![_a-z])", r"\\ln", text)
     if r"\int" not in text:
         text = re.sub(r"\\[A-Za-z]+|[Id]", lambda match: RENAMED.get(match[0], match[0]), text)
+    text = _APPLIED.sub(r"(\1(\2))", text)
     text = re.sub(r"\\sqrt\[([3579])\]\{-(\d+)\}", r"(-\\sqrt[\1]{\2})", text)  # the real root
     text = re.sub(r"(?<![\d.])(\d+)\.(?!\d)", r"\1", text)
     text = re.sub(r"(?<![\d.])(\d+) ?(\\frac\{(\d+)\}\{(\d+)\})", mixed_number, text)

@@ -4,18 +4,20 @@ Each rule takes two tidied texts, cuts both alike, and hands the parts back to `
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import sympy
 
+from agonlib.graders.math._question import ORDERED as ORDERED
+from agonlib.graders.math._question import wants_order
+from agonlib.graders.math._regions import LIST, RELATION, in_any_order, is_region, same_region, scalar
+from agonlib.graders.math._regions import endpoint as endpoint
+from agonlib.graders.math._regions import region as region
+from agonlib.graders.math._regions import solutions as solutions
 from agonlib.graders.math.algebra import Unreadable, equal, expression, proportional
 from agonlib.graders.math.plain import last_place, number, rational, same_unit, settle, slack, with_unit
-from agonlib.graders.math.text import END, LETTER, REMARK, enclosed, named, split, squeeze, without_lead
-
-LIST = r"[,;]? ?\b(?:and|or)\b|[,;]"
-RELATION = rf"[<>=]|\\(?:le|ge|ne){END}"
-ORDERED = re.compile(r"(?:creasing|scending|that|this) order|order from|from (?:least|smallest|greatest|largest) to")
+from agonlib.graders.math.text import END, REMARK, enclosed, named, split, without_lead
 
 
 def same(gold: str, answer: str, question: str) -> bool:
@@ -29,7 +31,9 @@ def same(gold: str, answer: str, question: str) -> bool:
                 return same_region(gold, answer)
             except Unreadable:
                 pass  # it may still be a relation between several variables
-        golds, answers = items(gold), items(answer)
+        (ours, golds), (theirs, answers) = _points(items(gold), question), _points(items(answer), question)
+        if ours and theirs and ours != theirs:
+            return False
         if len(golds) > 1 or len(answers) > 1:
             return same_list(golds, answers, question)
         return same_item(golds[0], answers[0], question)
@@ -39,18 +43,6 @@ def same(gold: str, answer: str, question: str) -> bool:
 
 def in_order(golds: Sequence[str], answers: Sequence[str], question: str) -> bool:
     return len(golds) == len(answers) and all(same(g, a, question) for g, a in zip(golds, answers, strict=True))
-
-
-def in_any_order(golds: Sequence[Any], answers: Sequence[Any], match: Callable[[Any, Any], bool]) -> bool:
-    if len(golds) != len(answers):
-        return False
-    left = list(answers)
-    for gold in golds:
-        partner = next((index for index, answer in enumerate(left) if match(gold, answer)), None)
-        if partner is None:
-            return False
-        del left[partner]
-    return True
 
 
 def items(text: str) -> list[str]:
@@ -74,6 +66,19 @@ def assignments(parts: list[str]) -> dict[str, str]:
     return pairs if "" not in pairs and len({name.partition("_")[0] for name in pairs}) == len(parts) else {}
 
 
+def _points(parts: list[str], question: str) -> tuple[list[str], list[str]]:
+    """The unknowns, and "(2, 5)" and "(5, 2)", for "x=2, y=5; x=5, y=2". Any other list stays as it is."""
+    inner = [split(found[1], LIST)[::2] if (found := enclosed(part)) else [part] for part in parts]
+    pairs = [(name.partition("_")[0], value) for group in inner for name, value in map(named, group)]
+    names = sorted({name for name, _ in pairs})
+    points = [dict(pairs[start : start + len(names)]) for start in range(0, len(pairs), len(names))]
+    if "" in names or len(names) < 2 or len(points) < 2 or any(len(point) < len(names) for point in points):
+        return [], parts
+    stated = (found.split(",") for found in re.findall(r"\(([a-z,]+)\)", question.replace(" ", "")))
+    order = next((found for found in stated if sorted(found) == names), names)
+    return names, ["(" + ", ".join(point[name] for name in order) + ")" for point in points]
+
+
 def same_list(golds: list[str], answers: list[str], question: str) -> bool:
     ours, theirs = assignments(golds), assignments(answers)
     if len(golds) == 1 or len(answers) == 1:  # "x=1, y=2" against "(1, 2)" or "(x, y) = (1, 2)"
@@ -89,7 +94,7 @@ def same_list(golds: list[str], answers: list[str], question: str) -> bool:
             return False
         joined = "(" + ", ".join(pairs[name] for name in order) + ")"
         return same(point, joined, question) if len(golds) == 1 else same(joined, point, question)
-    if bool(ours) != bool(theirs) or ORDERED.search(question):
+    if bool(ours) != bool(theirs) or wants_order(question):
         return in_order(golds, answers, question)
     return in_any_order(golds, answers, lambda gold, answer: same(gold, answer, question))
 
@@ -214,90 +219,6 @@ def same_value(gold: str, answer: str, question: str) -> bool:
     if not same_unit(our_unit, their_unit, question):
         return False
     return equal(left, right) or within(left, answer, slack(answer)) or within(right, gold, slack(gold))
-
-
-def scalar(text: str) -> sympy.Expr:
-    plain = number(text)
-    return sympy.Rational(plain.value) if plain else expression(text)
-
-
-def is_region(text: str) -> bool:
-    return bool(re.search(rf"[<>]|\\(?:le|ge|ne|cup|setminus|in|mathbb){END}|\\\{{ ?[a-z] ?[|:]|real numbers", text))
-
-
-def region(text: str, variables: set[str]) -> sympy.Set:
-    """A set of real numbers, from intervals, inequalities or a set-builder. Notes each variable that it meets."""
-    if squeeze(text).lower() in (r"\mathbb{r}", "allrealnumbers"):
-        return sympy.Interval(-sympy.oo, sympy.oo)
-    if len(parts := split(text, rf"\\cup{END}|,? ?\bor\b")) > 1:
-        return sympy.Union(*(region(part, variables) for part in parts[::2]))
-    if len(parts := split(text, LIST)) > 1:
-        pieces = [region(part, variables) for part in parts[::2]]
-        both = sympy.Intersection(*pieces)
-        return sympy.Union(*pieces) if both is sympy.EmptySet else both
-    if member := re.fullmatch(rf"({LETTER}) ?\\in{END} ?(.+)", text):
-        variables.add(member[1])
-        return region(member[2], variables)
-    if len(parts := split(text, r"\\setminus|-(?= ?\\\{)")) == 3:
-        return region(parts[0], variables) - region(parts[2], variables)
-    if len(parts := split(text, RELATION)) > 1:
-        return solutions(parts, variables)
-    kind, inner = enclosed(text) or ("", "")
-    if kind == "{}" and len(parts := split(inner, "[|:]")) == 3:
-        if not re.fullmatch(rf"{LETTER}(?: ?\\in ?\\mathbb\{{R\}})?", parts[0]):
-            raise Unreadable(text)
-        return region(parts[2], set())
-    ends = [endpoint(end) for end in split(inner, ",")[::2]] if kind else []
-    if kind == "{}":
-        return sympy.FiniteSet(*ends)
-    if len(ends) != 2 or kind == "<>" or not ends[0] < ends[1]:
-        raise Unreadable(text)
-    return sympy.Interval(*ends, left_open=kind[0] == "(", right_open=kind[1] == ")")
-
-
-def endpoint(text: str) -> sympy.Expr:
-    value = scalar(with_unit(text)[0])
-    if value.free_symbols or not value.is_extended_real:
-        raise Unreadable(text)
-    return value
-
-
-def solutions(parts: list[str], variables: set[str]) -> sympy.Set:
-    """The set that "1 < x \\le 3" describes. The variable must stand alone: an unsolved inequality is no answer."""
-    places = [i for i in range(0, len(parts), 2) if re.fullmatch(LETTER, parts[i]) and parts[i] != "e"]
-    if len(places) != 1 or places[0] > 2 or len(parts) - places[0] > 3:
-        raise Unreadable(" ".join(parts))
-    variables.add(parts[places[0]])
-    result = everything = sympy.Interval(-sympy.oo, sympy.oo)
-    for index in range(1, len(parts), 2):
-        sign, variable_first = parts[index], index > places[0]
-        bound = endpoint(parts[index + 1 if variable_first else index - 1])
-        if sign in ("=", r"\ne"):
-            result &= sympy.FiniteSet(bound) if sign == "=" else everything - sympy.FiniteSet(bound)
-        elif (sign in ("<", r"\le")) == variable_first:
-            result &= sympy.Interval(-sympy.oo, bound, right_open=sign in "<>")
-        else:
-            result &= sympy.Interval(bound, sympy.oo, left_open=sign in "<>")
-    return result
-
-
-def same_region(gold: str, answer: str) -> bool:
-    def spans(numbers: sympy.Set) -> list[tuple[Any, ...]]:
-        found = []
-        for piece in numbers.args if isinstance(numbers, sympy.Union) else [numbers]:
-            if not isinstance(piece, sympy.Interval | sympy.FiniteSet):
-                raise Unreadable(str(piece))
-            found += [piece.args] if piece.is_Interval else [(point, point, False, False) for point in piece]
-        return found
-
-    our_variables: set[str] = set()
-    their_variables: set[str] = set()
-    ours, theirs = region(gold, our_variables), region(answer, their_variables)
-    if len(our_variables | their_variables) > 1:
-        raise Unreadable(answer)
-    return in_any_order(
-        spans(ours), spans(theirs), lambda g, a: g[2:] == a[2:] and equal(g[0], a[0]) and equal(g[1], a[1])
-    )
 
 
 def self_test() -> None:

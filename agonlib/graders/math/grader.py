@@ -4,6 +4,8 @@ import os
 import re
 from collections.abc import Sequence
 
+from agonlib.graders._options import options_of, pick
+from agonlib.graders.math._question import without_domain, without_label
 from agonlib.graders.math.plain import is_words, number, settle
 from agonlib.graders.math.text import squeeze, tidy, unboxed
 from agonlib.graders.workers import Pool
@@ -21,12 +23,22 @@ TASK = (
 
 def grade(problem: Problem, answer: str) -> bool | None:
     """Whether the answer is the problem's gold. None if the grader ran out of time or memory, or crashed."""
-    if max(len(answer), len(problem.answer)) > MAX_CHARACTERS:
-        return answer.strip() == problem.answer.strip()
-    gold, answer = tidy(unboxed(problem.answer)), tidy(unboxed(answer))
+    golds = [problem.answer, *problem.accepted]
+    if (options := options_of(problem)) and (right := pick(problem.answer, options)):
+        if (picked := pick(answer, options)) is not None:
+            return picked == right
+        golds = [options[right]]
+    verdicts = [_same(gold, answer, problem.text[-QUESTION_CHARACTERS:]) for gold in golds]
+    return True if any(verdicts) else None if None in verdicts else False
+
+
+def _same(gold: str, answer: str, question: str) -> bool | None:
+    if max(len(answer), len(gold)) > MAX_CHARACTERS:
+        return answer.strip() == gold.strip()
+    gold, answer = (without_domain(tidy(unboxed(text)), question) for text in (gold, answer))
     if not gold or not answer:
         return False
-    question = problem.text[-QUESTION_CHARACTERS:]
+    gold, answer = without_label(gold, answer, question)
     verdict = settle(gold, answer, question)
     if verdict is None:
         verdict = POOL.call(gold, answer, question)
@@ -68,6 +80,7 @@ def malformed(gold: str) -> bool:
                 gold,
             )
         )
-        or bool(re.fullmatch(r"(?i)nan|null|n/a|#[a-z/0]+[!?]?", gold))  # what a spreadsheet leaves in a bad cell
+        or bool(re.fullmatch(r"(?i)nan|null|n/a|unknown|missing|#[a-z/0]+[!?]?", gold))  # what is left in a bad cell
+        or bool(re.fullmatch(r"\d{4}-\d\d-\d\d", gold))  # a spreadsheet makes a date of 1/2
         or len(re.findall(r"(?<![\\A-Za-z{])[A-Za-z]{2,}", gold)) > 20
     )

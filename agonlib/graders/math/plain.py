@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from fractions import Fraction
 
+from agonlib.graders.math._question import wanted_units, wants_percent
 from agonlib.graders.math.text import (
     HEDGE,
     LETTER_UNITS,
@@ -31,6 +32,11 @@ NOTHING = [
     re.compile(r"\\emptyset|(?:the )?empty set|no (?:real )?solutions?", re.IGNORECASE),
     re.compile(r"dne|(?:it |the limit )?does(?: not|n't) exist", re.IGNORECASE),
 ]
+_ENDLESS = re.compile(
+    r"\+? ?\\infty|(?:there (?:are|is) )?(?:infinite(?:ly many)?|an infinite number(?: of)?)(?: [a-z]+s| of them)?",
+    re.IGNORECASE,
+)
+_CODE = re.compile(r"(?=.*[A-Za-z)]\d)[A-Z][A-Za-z\d()]*")  # H2O or B12: a product would put its digits first
 DECIMAL = r"(?:[1-9]\d{0,2}(?:,\d{3})+|[1-9]\d{0,2}(?: \d{3})+|\d+)(?:\.\d*)?|\.\d+"
 COUNTED = r"(?:\d+\^\{-?\d+\}|\(-\d+\)\^\{\d+\}|\d+!|\\binom\{\d+\}\{\d+\})"  # 2^{10}, 5!, a binomial coefficient
 
@@ -55,14 +61,20 @@ def with_unit(text: str) -> tuple[str, str]:
 
 
 def same_unit(gold: str, answer: str, question: str) -> bool:
-    """Either side may leave the unit out, but two units must agree."""
-    if not gold or not answer:
-        return not answer.startswith("base") or bool(re.search("base|binary|octal|_", question))
+    """Either side may leave the unit out, but two units must agree, and so must the one that was asked for."""
 
     def words(unit: str) -> set[str]:
         found = re.findall(r"[a-z]+\d*|\d", re.sub(r"\bin\b(?! [a-z])", "inch", unit.lower()))
         return {UNITS.get(word, UNITS.get(word.removesuffix("s"), word.removesuffix("s"))) for word in found} - {"per"}
 
+    if not answer:
+        return True
+    if not gold:
+        if answer.startswith("base"):
+            return bool(re.search("base|binary|octal|_", question))
+        measures = UNITS.keys() - {"2", "3", "am", "pm", "mph"}
+        asked, given = words(" ".join(wanted_units(question))) & measures, words(answer) & measures
+        return not asked or not given or bool(asked & given)
     ours, theirs = words(gold), words(answer)
     return (ours <= theirs or theirs <= ours) and not (ours ^ theirs) & UNITS.keys()
 
@@ -119,6 +131,7 @@ class Number:
 
 
 def number(text: str) -> Number | None:
+    text = re.sub(r"^\( ?([^(),]+?) ?\)(?=$| [a-z])|^\[ ?([^\[\],.]+?) ?\]$", r"\1\2", text)  # [2.5] may be a floor
     scale = re.search(rf"(?<=[\d}}]) ?(%|(?:{'|'.join(SCALES)})s?\b)", text, re.IGNORECASE)
     if scale:
         text = text[: scale.start()] + text[scale.end() :]
@@ -136,7 +149,7 @@ def same_number(gold: Number, answer: Number, question: str) -> bool:
     if bool(gold.scale) != bool(answer.scale):
         scale = gold.scale or answer.scale
         if scale == "%":
-            asked = bool(re.search("(?i)per ?cent", question)) or ("%" in question and abs(gold.value) >= 1)
+            asked = wants_percent(question, large=abs(gold.value) >= 1)
         else:
             asked = bool(re.search(rf"(?i)\b(?:in|many|of) {scale}", question))
         if asked or (gold.scale == "%" and gold.face == answer.face):
@@ -153,14 +166,14 @@ def same_number(gold: Number, answer: Number, question: str) -> bool:
 
 def is_words(gold: str) -> bool:
     """A gold whose letters are not to be multiplied: a word, a phrase, a choice, a Roman numeral."""
-    if re.fullmatch(r"\(?[A-Z]\)|[A-E]|[A-Z]{2,}|[ivx]{2,}", gold):
+    if re.fullmatch(r"\(?[A-Z]\)|[A-HJ]|[A-Z]{2,}|[ivx]{2,}", gold) or _CODE.fullmatch(gold) and "(" not in gold[:2]:
         return True
-    return bool(re.fullmatch(r"(?:[^\W\d_]|[ '-])+", gold)) and any(map(is_word, re.split("[ '-]", gold)))
+    return bool(re.fullmatch(r"(?:[^\W\d_]|[ '.-])+", gold)) and any(map(is_word, re.split("[ '.-]", gold)))
 
 
 def same_words(gold: str, answer: str) -> bool:
     def key(text: str) -> str:
-        return re.sub(r"^(?:an?|the) |[ ()!\"-]", "", text.casefold())
+        return re.sub(r"^(?:an?|the) |[ ()!\"_{}-]", "", text.casefold())
 
     if key(gold) in TRUTH:
         # A reason may follow ("No, it diverges"), but no second verdict.
@@ -174,7 +187,7 @@ def same_words(gold: str, answer: str) -> bool:
         # A choice may be followed by its text, but not by another choice.
         choice = re.fullmatch(r"(?i:option |choice )?\(?([A-Z]|(?<=\()[a-z])(?:[).:](.*))?", without_lead(answer))
         rest = choice and choice[2] or ""
-        lone = not HEDGE.search(rest) and not re.search(r"\b[A-E]\b|\([a-e]\)", rest)
+        lone = not HEDGE.search(rest) and not re.search(r"\b[A-J]\b|\([a-j]\)", rest)
         return bool(choice and choice[1].lower() == key(gold) and lone)
     return key(gold) in (key(answer), key(without_lead(answer)))
 
@@ -186,6 +199,8 @@ def settle(gold: str, answer: str, question: str) -> bool | None:
     for synonyms in NOTHING:
         if synonyms.fullmatch(gold):
             return bool(synonyms.fullmatch(without_lead(answer)))
+    if _ENDLESS.fullmatch(gold) and (_ENDLESS.fullmatch(answer) or _ENDLESS.fullmatch(without_lead(answer))):
+        return True
     if is_words(gold):
         return same_words(gold, answer)
     wanted = number(gold)
@@ -198,6 +213,9 @@ def settle(gold: str, answer: str, question: str) -> bool | None:
         answer = str(spelled.index(answer.lower()))
     # Against a plain number, a lone letter after a space is a unit and not a variable.
     answer = re.sub(r"(?<=\d) ([mgshLNJ])\b", lambda match: " " + LETTER_UNITS[match[1]], answer)
+    # Contests pad an answer to three digits. Other leading zeros belong to it.
+    if re.fullmatch(r"0\d+", gold) and (len(gold) > 3 or re.search(r"in binary|\bcode\b|leading zero", question)):
+        return answer.partition("_")[0] == gold
     if given := number(answer):
         return same_number(wanted, given, question)
 

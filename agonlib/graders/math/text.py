@@ -39,6 +39,7 @@ SPELLINGS = [  # applied in order
     (r"\\[dtc](frac|binom)", r"\\\1"),
     (rf"\\([lg]e|ne)q(?:slant|q)?{END}", r"\\\1 "),
     (rf"<=|>=|\\lt{END}|\\gt{END}", lambda m: {"<=": r"\le ", ">=": r"\ge ", r"\lt": "<", r"\gt": ">"}[m[0]]),
+    (r"(?<![\dnkm)}])!=|=/=|<>|\\not ?=", r"\\ne "),  # but 5!=120 is a factorial
     (r"\*\*", "^"),
     (rf"\\times{END}|(?<![\^{{])\*|(?<=\d) x (?=10\^)", r"\\cdot "),
     (rf"\\[lr]?vert{END}|\\mid{END}", "|"),
@@ -135,7 +136,7 @@ MODIFIER = re.compile(
     r"|not|no|never|cannot|neither|wrong|incorrect|except|but|than|at (?:least|most)|up to|over|under|above|below"
     r"|between|beyond|exceeds?|and (?:up|more|others|so on|higher|lower)|onwards?|plus|minus|negative|twice|double"
     r"|triple|squared|cubed|factorial|roots? of|(?:square|cube|reciprocal|inverse) of|powers?|multiples?|divis\w+"
-    r"|factors of|mod|modulo|percent)\b",
+    r"|factors of|mod|modulo|percent|for (?:all |every |each )?(?:even|odd|prime) [a-z])\b",
     re.IGNORECASE,
 )
 # "for all x", "where C is a constant", ", k in Z": remarks that name no value.
@@ -156,7 +157,8 @@ def without_lead(text: str) -> str:
     if len(parts) == 2 and re.match(r"[A-Za-z\\]", text) and parts[1].strip() and harmless(parts[0]):
         text = parts[1].strip()
     lead = re.match(r"(?:[A-Za-z']+,? )*([A-Za-z]{2,}),? (?=[-+.\d\\(\[]|[a-z] ?[=<>\\(])", text)
-    if lead and is_word(lead[1]) and harmless(lead[0]):
+    listed = lead and re.fullmatch(r"(?i)(?!so|thus|hence|then|there|yes|alto|over|\w+ly)\w+, ", lead[0])  # "none, 7"
+    if lead and is_word(lead[1]) and harmless(lead[0]) and not listed:
         text = text[lead.end() :]
     return re.sub(r"^(?:\\approx|=|####) ?", "", text)
 

@@ -1,0 +1,90 @@
+"""Find a problem's lettered options, and the one that an answer names."""
+
+import re
+from string import ascii_uppercase
+
+from agonlib.graders import text as text_grader
+from agonlib.graders.math.plain import number, settle
+from agonlib.graders.math.text import squeeze, tidy, unboxed
+from agonlib.task import Problem
+
+# "A)" or "A." at the start of a line; failing that, anywhere, and also as \textbf{(A)}.
+MARKS = (
+    re.compile(r"^[ \t]*[(\[]?([A-Za-z])[).:\]](?!\w\.)", re.MULTILINE),
+    re.compile(
+        r"(?:\\(?:text|math)\w*\s*\{\s*|(?<![^\s$,;:?{])|(?<=quad))[(\[]?([A-Za-z]) ?(?:[)\]]|[.:](?= ))(?:\s*\})?"
+    ),
+)
+LEAD = re.compile(
+    r"(?i)^(?:(?:the )?(?:final |correct |right |best )?(?:answer|option|choice|letter)(?: is)?:? |it is )+"
+)
+LETTER = re.compile(r"[(\[]?([A-Za-z])[)\].:]?")
+LETTER_AND_TEXT = (
+    re.compile(r"[(\[]?(?P<letter>[A-Z]|[a-z](?=[).:]))(?:[)\].:,]+ ?(?:- )?| - | )(?P<text>.+)"),
+    re.compile(r"(?P<text>.+?),? \((?i:option |choice )?(?P<letter>[A-Z])\)"),
+)
+
+
+def options_in(text: str) -> dict[str, str]:
+    """{"A": "21", "B": "27"} for "... (A) 21 (B) 27": the last run of marks in alphabetical order."""
+    for pattern in MARKS:
+        runs: list[list[re.Match[str]]] = []
+        for mark in pattern.finditer(text):
+            if runs and ord(mark[1]) == ord(runs[-1][-1][1]) + 1:
+                runs[-1].append(mark)
+            else:
+                runs.append([mark])
+        if run := next((run for run in reversed(runs) if len(run) > 1), None):
+            texts = [text[mark.end() : after.start()] for mark, after in zip(run, run[1:], strict=False)]
+            texts.append(re.split(r"\n|[.?] (?=[A-Z][a-z]+ )", text[run[-1].end() :].strip())[0])
+            ends = r"^(?:\s|\\[ ,])+|(?:[\s,;]|\\q?quad|\bor\b){1,9}$"
+            return {mark[1].upper(): re.sub(ends, "", option) for mark, option in zip(run, texts, strict=True)}
+    return {}
+
+
+def options_of(problem: Problem) -> dict[str, str]:
+    """From the data's columns, else from the problem's text, else from a gold such as "(C) 32"."""
+    if problem.options:
+        return dict(zip(ascii_uppercase, problem.options, strict=False))
+    if options := options_in(problem.text[-5000:]):
+        return options
+    own = ")" in problem.answer and re.fullmatch(r"\(?([A-J])\) ?([^()=]+)", tidy(problem.answer[:1000]))
+    return {own[1]: own[2]} if own else {}
+
+
+def pick(answer: str, options: dict[str, str]) -> str | None:
+    """The letter that an answer names. "" if it names several, or a letter with another's text; None if none."""
+    if answer.strip() in options:
+        return answer.strip()
+    if exact := [letter for letter, text in options.items() if text == answer.strip()]:
+        return exact[0]
+    if len(answer) > 1000:
+        return None
+    answer = LEAD.sub("", tidy(unboxed(answer))).strip("*\"' ")
+    if (alone := LETTER.fullmatch(answer)) and alone[1].upper() in options:
+        return alone[1].upper()
+    spelled = [letter for letter, text in options.items() if _spelled(text, answer)]
+    for pattern in LETTER_AND_TEXT:
+        if (both := pattern.fullmatch(answer)) and (letter := both["letter"].upper()) in options:
+            if _spelled(options[letter], both["text"]) or _equal(options[letter], both["text"], options):
+                return letter
+            if not spelled:
+                return ""
+    found = spelled or [letter for letter, text in options.items() if _equal(text, answer, options)]
+    return found[0] if len(found) == 1 else "" if found or _has_letter(answer, options) else None
+
+
+def _has_letter(answer: str, options: dict[str, str]) -> bool:
+    return any(letter in options for letter in re.findall(r"\b[A-Z]\b", answer))
+
+
+def _spelled(option: str, answer: str) -> bool:
+    option = tidy(option[:1000])
+    return squeeze(option) == squeeze(answer) or text_grader.grade(Problem("", option), answer)
+
+
+def _equal(option: str, answer: str, options: dict[str, str]) -> bool:
+    """In value, for plain numbers."""
+    option = tidy(option[:1000])
+    alone = not _has_letter(answer, options) and not re.match("[A-Za-z]{2}", answer)
+    return bool(alone and number(option) and settle(option, answer, ""))

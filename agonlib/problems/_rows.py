@@ -1,0 +1,135 @@
+"""A row of any file, the text in its cells, and the account of what was left out or changed."""
+
+import ast
+import json
+import re
+import unicodedata
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+from agonlib.errors import UserError
+
+MAX_FIELD = 1_000_000  # characters in a problem, an answer or a response
+HEAD_LINES = 50  # the header is looked for in this many lines
+
+
+@dataclass(frozen=True)
+class Row:
+    where: str  # "problems.csv, line 7"
+    cells: dict[str, Any]  # only the wanted columns, named as `column` names them
+    delimiter: str = ""  # a CSV's hints at how its author writes numbers
+
+
+class Unusable(UserError):
+    """A row that is clear but cannot be trained on. Loading leaves it out and counts it."""
+
+    def __init__(self, row: Row, reason: str, cure: str = "mend or remove the row") -> None:
+        super().__init__(f"{row.where}: a row {reason}; {cure}")
+        self.reason, self.cure = reason, cure
+
+
+class Tally:
+    """Counts what the user should hear of, and remembers where each thing happened."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self.first: dict[str, str] = {}
+        self.places: dict[str, list[str]] = defaultdict(list)
+        self.unused: dict[str, None] = {}  # names of columns, in the order met
+
+    def add(self, what: str, where: str, count: int = 1) -> None:
+        self.counts[what] += count
+        self.first.setdefault(what, where)
+        self.places[what].append(where)
+
+    def notes(self) -> list[str]:
+        notes = [f"{what}: {count:,} (first: {self.first[what]})" for what, count in self.counts.items()]
+        names = ", ".join(repr(name[:60]) for name in self.unused)
+        return notes + [f"Left out, columns {names} (to show one to the model, name it 'context')"] * bool(names)
+
+
+@lru_cache(maxsize=1024)
+def column(name: str) -> str:
+    """One spelling for "Final Answer", "finalAnswer" and "FINAL_ANSWER:"."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", "_", unicodedata.normalize("NFKC", name)).strip("_").lower()
+
+
+def one_line(error: BaseException) -> str:
+    return " ".join(str(error).split())[:200] or type(error).__name__
+
+
+def filled(value: Any) -> bool:
+    return bool(value.strip()) if isinstance(value, str) else value not in (None, [], {})
+
+
+def wanted_cells(where: str, pairs: Iterable[tuple[str, Any]], wanted: Collection[str], tally: Tally) -> dict[str, Any]:
+    cells: dict[str, Any] = {}
+    for name, value in pairs:
+        if (key := column(name)) not in wanted:
+            if name not in tally.unused and filled(value):
+                tally.unused[name] = None
+        elif cells.setdefault(key, value) != value:
+            raise UserError(f"{where}: two columns are named '{key}' and they differ; rename or remove one")
+    return cells
+
+
+def find_header(lines: Sequence[Sequence[str]], wanted: Collection[str]) -> int | None:
+    """The first line with two known column names, else with one, as in a file of questions alone."""
+    known = [len({key for key in map(column, line) if key in wanted and len(key) > 1}) for line in lines]
+    return next((number for least in (2, 1) for number, count in enumerate(known) if count >= least), None)
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    for name, value in pairs if len(found) < len(pairs) else ():
+        if found[name] != value:
+            raise ValueError(f"the key {name!r} has two values")
+    return found
+
+
+# As floats, 1.10 and a 30-digit integer would change. NaN is how pandas writes an empty cell.
+JSON = json.JSONDecoder(
+    parse_float=str,
+    parse_int=str,
+    parse_constant=lambda word: None if word == "NaN" else word,
+    object_pairs_hook=_unique,
+    strict=False,
+)
+
+
+def nested(value: Any, start: str = r"""\s*(?:\[\s*[\[{]|\{\s*["'])""") -> Any:
+    """A CSV cell holds a list or an object as JSON, or as Python printed it. `start` is how such text begins."""
+    if isinstance(value, str) and re.match(start, value):
+        with warnings.catch_warnings(action="ignore"):
+            for parse in (JSON.decode, ast.literal_eval):
+                try:
+                    value = parse(value.strip())
+                    break
+                except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+                    continue
+    return {column(str(name)): cell for name, cell in value.items()} if isinstance(value, dict) else value
+
+
+def whole(text: str) -> str:
+    """JSON can hold half of an emoji, which no tokeniser takes."""
+    return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
+
+
+def as_text(row: Row, name: str, value: Any) -> str:
+    if value is None:
+        return ""
+    if not isinstance(value, str | int | float | Decimal):
+        raise UserError(f"{row.where}: '{name}' holds a {type(value).__name__}; write it as one piece of text")
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    if len(text) > MAX_FIELD:
+        raise UserError(f"{row.where}: '{name}' is over the limit of {MAX_FIELD:,} characters; shorten it")
+    return whole(text)
+
+
+def tidy(row: Row, name: str, value: Any) -> str:
+    return unicodedata.normalize("NFC", as_text(row, name, value)).replace("\xa0", " ").replace("\u202f", " ").strip()
