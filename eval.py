@@ -114,15 +114,14 @@ def saved_order(run: Run, game: "agon.Game") -> list["agon.Player"]:
 
 def grade_responses(path: Path, flags: Flags) -> None:
     pairs = sources.read_responses(str(path))
-    math, code = (
-        tasks.task_for(
-            Splits([], [], [problem for problem, _ in pairs if bool(problem.tests) == kind]), flags.unsafe_code
-        )
-        for kind in (False, True)
-    )
+    plain, programs = ([problem for problem, _ in pairs if bool(problem.tests) == kind] for kind in (False, True))
+    written = tasks.task_for(Splits([], [], plain), grader=flags.grader)
+    code = tasks.task_for(Splits([], [], programs), flags.unsafe_code)
+    if plain:
+        print(f"note: Graded as {written.splits.why}.", file=sys.stderr)
     with ThreadPoolExecutor(2) as pool:
         answers = [(problem, parse(text, finished=True).answer) for problem, text in pairs]
-        verdicts = list(pool.map(lambda p: (code if p[0].tests else math).verdict(*p), answers))
+        verdicts = list(pool.map(lambda p: (code if p[0].tests else written).verdict(*p), answers))
     failures = [number for number, verdict in enumerate(verdicts, 1) if verdict is None]
     if flags.json:
         return print(json.dumps({"verdicts": [bool(verdict) for verdict in verdicts], "grader_failures": failures}))
