@@ -31,7 +31,7 @@ def home(tmp_path_factory, no_pictures):
         (folder / name).write_text(source + TELLS)
     flags = ["--preset", "pocket", "--data", "sort.py", "--arm", "mine.py:harsh", "moa", "--eval-every", "1"]
     with chdir(folder):
-        train.main([*QUICK, *flags, "--steps", "2", "--escalation", "2", "--out", "study"])
+        train.main([*QUICK, *flags, "--steps", "2", "--eval-samples", "1", "--out", "study"])
     return folder
 
 

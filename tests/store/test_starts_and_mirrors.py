@@ -17,7 +17,7 @@ from agonlib.store import checkpoints, mirrors, starts
 from agonlib.store.runs import Run
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
-SMALL = ["--steps", "2", "--eval-problems", "2", "--eval-samples", "1"]
+SMALL = ["--steps", "2", "--eval-problems", "2", "--eval-samples", "1", "--max-tokens", "48"]
 
 
 def main(*flags):
