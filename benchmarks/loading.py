@@ -1,62 +1,82 @@
-"""Time and peak memory of loading a synthetic parquet file of DeepMath-103K's shape: python benchmarks/loading.py"""
+"""CPU time and peak memory of loading synthetic files of growing size: python benchmarks/loading.py"""
 
+import csv
+import json
 import random
 import re
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
-ROWS, GROUP, SOLUTION_LENGTH = 103_022, 1000, 13_000
+SIZES, SOLUTION_LENGTH = (25_000, 50_000, 100_000), 13_000
 
 
-def write(path: Path) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
+def rows(count: int, solutions: bool = False, options: bool = False) -> Iterator[dict[str, str]]:
+    """Of DeepMath's shape. Its three worked solutions are most of its bytes."""
     rng = random.Random(0)
     words = ["".join(rng.choices("abcdefghijklmnopqrstuvwxyz", k=rng.randint(2, 8))) for _ in range(400)]
-    prose = " ".join(rng.choices(words, k=500_000))
+    prose = " ".join(rng.choices(words, k=100_000))
 
     def passage(length: int) -> str:
         start = rng.randrange(len(prose) - length)
         return prose[start : start + length]
 
-    def row(i: int) -> dict[str, object]:
-        return {
-            "question": f"Problem {i}: {passage(rng.randint(80, 340))}",
-            "final_answer": rf"\dfrac{{{i}}}{{7}}",
-            "difficulty": rng.randint(2, 20) / 2,
-            "topic": "Mathematics -> Algebra -> Other",
-        } | {f"r1_solution_{k}": passage(SOLUTION_LENGTH) for k in (1, 2, 3)}
+    for i in range(count):
+        row = {"question": f"Problem {i}: {passage(rng.randint(80, 340))}", "topic": "Mathematics -> Algebra"}
+        row |= {letter: passage(20) for letter in "ABCD" * options}
+        row |= {f"r1_solution_{k}": passage(SOLUTION_LENGTH) for k in "123" * solutions}
+        yield row | {"final_answer": rng.choice("ABCD") if options else rf"\dfrac{{{i}}}{{7}}"}
 
-    with pq.ParquetWriter(path, pa.Table.from_pylist([row(0)]).schema) as writer:
-        for start in range(0, ROWS, GROUP):
-            writer.write_table(pa.Table.from_pylist([row(i) for i in range(start, min(start + GROUP, ROWS))]))
+
+def write(path: Path, table: Iterator[dict[str, str]]) -> None:
+    import openpyxl
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    if path.suffix == ".parquet":
+        group = pa.Table.from_pylist(list(islice(table, 1000)))
+        with pq.ParquetWriter(path, group.schema) as writer:
+            while group.num_rows:
+                writer.write_table(group)
+                group = pa.Table.from_pylist(list(islice(table, 1000)))
+        return
+    records = list(table)
+    lines = [list(records[0]), *(list(record.values()) for record in records)]
+    if path.suffix == ".xlsx":
+        book = openpyxl.Workbook(write_only=True)
+        sheet = book.create_sheet()
+        for line in lines:
+            sheet.append(line)
+        return book.save(path)
+    with path.open("w", newline="", encoding="utf-8") as file:
+        if path.suffix == ".csv":
+            csv.writer(file).writerows(lines)
+        else:
+            file.writelines(json.dumps(record) + "\n" for record in records)
 
 
 def measure(source: str) -> None:
-    start = time.perf_counter()
+    """Reading, splitting and choosing the grader, imports included."""
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-    from agonlib.problems.sources import load
+    from agonlib.problems.tasks import load_task
 
-    splits = load(source)
-    seconds = time.perf_counter() - start
+    splits = load_task(source).splits
     # Linux only. The portable ru_maxrss would include the peak of the parent, which wrote the file.
     peak = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
-    count = len(splits.train) + len(splits.validation) + len(splits.test)
-    route = "hub layout" if Path(source).is_dir() else "one file"
-    print(f"{route}: {count:,} problems in {seconds:.1f} s ({time.process_time():.1f} s of CPU), peak {peak:.0f} MiB")
+    count, size = len(splits.train) + len(splits.validation) + len(splits.test), Path(source).stat().st_size
+    print(f"{Path(source).name:18}{count:9,} problems{size / 1e6:7.0f} MB{time.process_time():6.1f} s{peak:6.0f} MiB")
 
 
 def main() -> None:
+    names = ("math.jsonl", "math.csv", "math.parquet", "choice.xlsx")
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "train.parquet")
-        write(path)
-        print(f"{ROWS:,} rows, {path.stat().st_size / 1e9:.1f} GB on disk", flush=True)
-        for source in (str(path), folder):
-            subprocess.run([sys.executable, __file__, source], check=True)
+        for name, count in [*((name, count) for name in names for count in SIZES), ("deepmath.parquet", SIZES[-1])]:
+            write(path := Path(folder, name), rows(count, name.startswith("deepmath"), name.startswith("choice")))
+            subprocess.run([sys.executable, __file__, str(path)], check=True)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ DIGITS_AS_TEXT = re.compile(r"0\d{3,}|\d+(?:-\d+){2,}|\d+(?:\.\d+){2,}|\d+/\d+/\
 
 def is_sentence(gold: str) -> bool:
     """A sentence about a number, such as "He has 42 apples.", where the number was meant."""
-    return bool(re.fullmatch(r"(?s)[A-Z][a-z]*,?(?: [a-z]+)+ [^=\\]*\.", gold) and re.search(r"\d", gold))
+    return bool(re.fullmatch(r"(?s)[A-Z][a-z]*,? [a-z]+ [^=\\]*\.", gold) and re.search(r"\d", gold))
 
 
 def is_text(gold: str) -> bool:

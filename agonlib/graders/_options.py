@@ -27,19 +27,25 @@ LETTER_AND_TEXT = (
 
 def options_in(text: str) -> dict[str, str]:
     """{"A": "21", "B": "27"} for "... (A) 21 (B) 27": the last run of marks in alphabetical order."""
-    for pattern in MARKS:
-        runs: list[list[re.Match[str]]] = []
-        for mark in pattern.finditer(text):
-            if runs and ord(mark[1]) == ord(runs[-1][-1][1]) + 1:
-                runs[-1].append(mark)
-            else:
-                runs.append([mark])
-        if run := next((run for run in reversed(runs) if len(run) > 1), None):
-            texts = [text[mark.end() : after.start()] for mark, after in zip(run, run[1:], strict=False)]
-            texts.append(re.split(r"\n|[.?] (?=[A-Z][a-z]+ )", text[run[-1].end() :].strip())[0])
-            ends = r"^(?:\s|\\[ ,])+|(?:[\s,;]|\\q?quad|\bor\b){1,9}$"
-            return {mark[1].upper(): re.sub(ends, "", option) for mark, option in zip(run, texts, strict=True)}
-    return {}
+    found = [_run(text, pattern) for pattern in MARKS]
+    return next((options for options in found if "A" in options), found[0] or found[1])
+
+
+def _run(text: str, pattern: re.Pattern[str]) -> dict[str, str]:
+    runs: list[list[re.Match[str]]] = []
+    for mark in pattern.finditer(text):
+        if runs and ord(mark[1]) == ord(runs[-1][-1][1]) + 1:
+            runs[-1].append(mark)
+        else:
+            runs.append([mark])
+    if not (run := next((run for run in reversed(runs) if len(run) > 1), None)):
+        return {}
+    texts = [text[mark.end() : after.start()] for mark, after in zip(run, run[1:], strict=False)]
+    texts.append(re.split(r"\n|[.?] (?=[A-Z][a-z]+ )", text[run[-1].end() :].strip())[0])
+    if any(option.count("(") > option.count(")") + option.count("]") for option in texts):  # (x - a)(x - b)
+        return {}
+    ends = r"^(?:\s|\\[ ,])+|(?:[\s,;]|\\q?quad|\bor\b){1,9}$"
+    return {mark[1].upper(): re.sub(ends, "", option) for mark, option in zip(run, texts, strict=True)}
 
 
 def options_of(problem: Problem) -> dict[str, str]:
@@ -86,5 +92,7 @@ def _spelled(option: str, answer: str) -> bool:
 def _equal(option: str, answer: str, options: dict[str, str]) -> bool:
     """In value, for plain numbers."""
     option = tidy(option[:1000])
-    alone = not _has_letter(answer, options) and not re.match("[A-Za-z]{2}", answer)
+    # Another option's text must not pass for a label or a unit.
+    rivals = (text.lower() for text in options.values() if text[:1].isalpha())
+    alone = not _has_letter(answer, options) and not any(text in answer.lower() for text in rivals)
     return bool(alone and number(option) and settle(option, answer, ""))

@@ -44,7 +44,7 @@ def wording(row: Row, name: str, tally: Tally) -> str:
         if isinstance(messages, list) and messages and all(isinstance(message, dict) for message in messages):
             system, parts[name] = _turns(row, messages, tally)
             parts = {"system": [parts.pop("system", None), *system], **parts}
-    if any(isinstance(part, str) and LOST_BACKSLASH.search(part) for part in parts.values()):
+    if any(isinstance(part, str) and not part.isprintable() and LOST_BACKSLASH.search(part) for part in parts.values()):
         tally.add(r"Problems whose LaTeX lost a backslash (in JSON, write \\frac for \frac)", row.where)
     texts = {key: _without_orders(row, key, _flat(row, key, part), tally) for key, part in parts.items()}
     question = texts.pop(name, "")

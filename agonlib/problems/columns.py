@@ -54,7 +54,7 @@ def to_problem(row: Row, tally: Tally, needs_text: bool = True) -> Problem:
     text, options, used = _question(row, tally, needs_text)
     if row.cells.get("input_file") or row.cells.get("output_file"):
         raise Unusable(row, "whose program uses files, not standard streams")
-    if tests := tuple(test for name in TESTS for test in _tests(row, name, row.cells.get(name))):
+    if tests := tuple(test for name in TESTS if name in row.cells for test in _tests(row, name, row.cells[name])):
         _note_unused(row, used, tally)
         return Problem(text, tests=tests, seconds=_seconds(row), where=row.where)
     if any(name in row.cells for name in TESTS) and not any(row.cells.get(name) for name in ANSWER):

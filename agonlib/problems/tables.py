@@ -126,9 +126,13 @@ class _Shifts:
         kind = "absent" if last is None else "number" if re.match(r"\W?\d", last) else "text" if last else "empty"
         self.kinds[kind] += 1
         if last:
-            joined = "\0".join(cells)
-            mid_sentence = re.match(r"[^\0]* [^\0]*[^.?!:\0]\0[a-z\d$][^\0]* [^\0]*[.?]\0", joined)
-            self.full.append((where, kind, bool(mid_sentence), bool(re.search(r"\d\0\d", joined))))
+            joints = list(zip(cells, cells[1:], strict=False))
+            mid_sentence = any(
+                " " in a and a[-1] not in ".?!:" and " " in b and b[-1] in ".?" and not b[0].isupper()
+                for a, b in joints[:-1]
+            )
+            mid_number = any(a[-1:].isdigit() and b[:1].isdigit() for a, b in joints)
+            self.full.append((where, kind, mid_sentence, mid_number))
 
     def likely(self) -> Iterator[str]:
         """Rows with a sentence across two cells, and rows whose last cell is unlike most others'."""

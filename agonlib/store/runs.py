@@ -127,6 +127,14 @@ class Run:
     def begin(self, settings: Settings, facts: dict[str, Any]) -> None:
         """Write the config of a new run, or make sure that an old one still has the same problems and rules."""
         if self.has("config.json"):
+            # An earlier release read some files otherwise, and graded every written answer as math.
+            if self.config["task"] != facts["task"] or (
+                self.config["problems"] != facts["problems"] and "grader" not in self.config["settings"]
+            ):
+                raise UserError(
+                    f"{self.path} was started with other problems or another grader than --data {settings.data} gives "
+                    "now: restore the data if it changed, else finish with the Agon that began it, or use a new --out."
+                )
             for name, what in (
                 ("problems", f"problems than --data {settings.data} has"),
                 ("arm", "rules for its --arm"),

@@ -1,16 +1,18 @@
 """Every part of a problem reaches the model, and whatever does not is named."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import pytest
-from conftest import refusal
+from conftest import ROOT, refusal
 
 import eval as evaluate
 from agonlib.errors import UserError
 from agonlib.measure import dry_run
 from agonlib.problems import sources, tasks
 from agonlib.settings import Settings
+from agonlib.store.runs import Run
 from agonlib.task import Problem
 
 COLOURS = ["red", "green", "blue"]
@@ -177,3 +179,11 @@ def test_saved_responses_get_a_grader_in_the_same_way(save, capsys):
         evaluate.main(["--responses", path, "--json", *flags])
         assert json.loads(capsys.readouterr().out)["verdicts"] == verdicts
     assert "--grader" in refusal(capsys, evaluate.main, "--responses", path, "--grader", "words")
+
+
+@pytest.mark.parametrize("change", [{"task": "text"}, {"problems": {"digest": "1"}}])
+def test_a_released_run_whose_file_is_now_read_otherwise_is_not_resumed(tmp_path, change):
+    run = Run(shutil.copytree(ROOT / "tests" / "release" / "cut", tmp_path / "run"))
+    run.begin(run.settings, run.config)
+    with pytest.raises(UserError, match="other problems or another grader .* the Agon that began it"):
+        run.begin(run.settings, run.config | change)

@@ -21,7 +21,11 @@ ORDERED = re.compile(
 CONDITION = re.compile(
     r"\b(?:such that|so that|for which|given that|if|when|where)\b.*?(?=,[^,]*(?:order|first)\W*$|$)"
 )
-SOLUTIONS = re.compile(r"\b(?:all|every|possible|roots|solutions|solve|zeros|values of \W*\w\W*$)", re.IGNORECASE)
+# Solutions come in any order, and of two extremes the size says which is which.
+UNPLACED = re.compile(
+    r"(?i)\b(?:all|every|possible|roots|solutions|solve|zeros|values of \W*\w\W*$)"
+    r"|\b(?:min|max|smallest|largest|least|greatest)\w* and (?:the )?(?:min|max|smallest|largest|least|greatest)"
+)
 # "the mean and the median", "its length and width", "x and y": each place in the list has a meaning.
 PLACES = re.compile(
     r"\b(?:the|its|their) (?:[a-z-]+,? ){1,3}and [a-z]{3}|(?<![\w\\])[a-z]\$?,? and \$?[a-z]\b|coordinates"
@@ -55,7 +59,8 @@ def wants_order(question: str) -> bool:
     asked = [CONDITION.sub("", request) for request in requests(question)]
     if re.search(r"any order|order does(?: not|n't) matter", question):
         return False
-    return any(map(ORDERED.search, asked)) or any(map(PLACES.search, asked)) and not any(map(SOLUTIONS.search, asked))
+    places = any(map(PLACES.search, asked)) and not any(map(UNPLACED.search, asked))
+    return places or any(map(ORDERED.search, asked))
 
 
 def wants_percent(question: str, large: bool) -> bool:
@@ -71,7 +76,7 @@ def wants_percent(question: str, large: bool) -> bool:
 def wanted_units(question: str) -> list[str]:
     """The words that may name the answer's unit, as in "how many minutes" and "in cm"."""
     lead = r"\b(?:how many|number of|in|to|into) (?:(?:more|fewer|total|whole|full|square|cubic) )*"
-    return re.findall(lead + r"([a-z]+s|feet|[a-z]{2})\b", requests(question)[-1].lower())
+    return re.findall(lead + r"([a-z]+s|feet|(?!in)[a-z]{2})\b", requests(question)[-1].lower())
 
 
 def without_domain(text: str, question: str) -> str:

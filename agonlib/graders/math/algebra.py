@@ -18,7 +18,7 @@ RENAMED = {"I": r"\iota ", "d": r"\upsilon ", r"\Gamma": r"\Upsilon "}
 # A function and its bare argument, before another factor. The grammar would take \cos x \cdot y for cos(xy).
 _APPLIED = re.compile(
     r"(\\(?:(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?|ln|log|exp)(?![a-z])(?:[_^]\{[^{}]*\})*+) ?"
-    r"((?:\\frac\{[^{}]*\}\{[^{}]*\}|[\d.]+|[A-Za-z]|\\(?:pi|theta|alpha|beta|phi|omega|upsilon) ?"
+    r"((?:\\frac\{[^{}]*\}\{[^{}]*\}|[\d.]++|[A-Za-z]|\\(?:pi|theta|alpha|beta|phi|omega|upsilon) ?"
     r"|\^\\circ|[_^]\{[^{}]*\})+?)"
     r" ?(?=\\cdot|e\^|\\sqrt|/ ?[A-Za-z\\])"
 )
