@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from agonlib.graders._options import options_of, pick
-from agonlib.graders.math.plain import _CODE, _ENDLESS, NOTHING
-from agonlib.graders.math.text import FUNCTIONS, GREEK, is_word
+from agonlib.graders.math.plain import _CODE, _ENDLESS, NOTHING, number
+from agonlib.graders.math.text import FUNCTIONS, GREEK, is_word, tidy
 from agonlib.task import Problem
 
 NEUTRAL = re.compile(r"(?i)(?:yes|no|true|false|none|unknown|undefined|missing|na)\.?")
@@ -16,7 +16,12 @@ DIGITS_AS_TEXT = re.compile(r"0\d{3,}|\d+(?:-\d+){2,}|\d+(?:\.\d+){2,}|\d+/\d+/\
 
 def is_sentence(gold: str) -> bool:
     """A sentence about a number, such as "He has 42 apples.", where the number was meant."""
-    return bool(re.fullmatch(r"(?s)[A-Z][a-z]*,? [a-z]+ [^=\\]*\.", gold) and re.search(r"\d", gold))
+    if gold.count(" ") < 3 or not re.search(r"\d", gold):
+        return False
+    words = [word for word in re.findall(r"(?<![\\\w{])[A-Za-z]+", gold) if is_word(word) and word not in ("and", "or")]
+    reasons = len(words) > 3 and re.search(r"(?i)\b(?:so|thus|hence|therefore|we|gives)\b", gold)
+    states = len(words) > 2 and gold.endswith(".") and not re.search(r"[=\\]", gold)
+    return bool(reasons or states) and not number(tidy(gold[:200]))
 
 
 def is_text(gold: str) -> bool:

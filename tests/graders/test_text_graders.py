@@ -114,6 +114,13 @@ def test_the_golds_choose_the_grader(golds, kind):
     )
 
 
+def test_the_math_grader_leaves_out_a_gold_that_is_a_sentence():
+    sentences = ["She has 4 pens.", "3 bags of 2 make 6.", "We get $x = 5$, so the sum is $11$"]
+    values = ["12 apples per day.", "f(x) = 0 for all real numbers x.", "1 and 2 and 3 or 4."]
+    problems = [Problem("Q?", gold) for gold in sentences + values]
+    assert list(tasks.make_task("math", Splits([], [], [])).unusable(problems)) == problems[:3]
+
+
 def test_options_choose_the_choice_grader_unless_another_is_named():
     splits = Splits([PETS, Problem("Which? (A) 1 (B) 2", "B"), Problem("Q?", "7")], [], [])
     task = tasks.task_for(splits)
