@@ -126,7 +126,7 @@ def grade_responses(path: Path, flags: Flags) -> None:
     if flags.json:
         return print(json.dumps({"verdicts": [bool(verdict) for verdict in verdicts], "grader_failures": failures}))
     for number, verdict in enumerate(verdicts, 1):
-        print(f"{number:6}  {logs.VERDICTS[verdict]}")
+        print(f"{number:6}  {logs.VERDICTS[None if verdict is None else bool(verdict)]}")
     print(f"{verdicts.count(True)} of {len(verdicts)} are right. The grader failed on {len(failures)}.")
 
 

@@ -1,5 +1,6 @@
 """`--log`: a dashboard mirrors metrics.jsonl. Each start hands it the whole file, so the two never disagree."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -41,7 +42,7 @@ def _wandb(run: Run, settings: Settings) -> Iterator[_Write]:
     # The metrics and the settings leave the machine, and nothing else: no console, code or hardware.
     little = wandb.Settings(console="off", disable_git=True, save_code=False, x_disable_meta=True, x_disable_stats=True)
     little.x_save_requirements = False
-    project = None if wandb.env.get_project() else "agon"
+    project = os.environ.get("WANDB_PROJECT", "agon")
     try:
         board = wandb.init(
             project=project, name=run.path.resolve().name, dir=run.path, config=asdict(settings), settings=little

@@ -26,7 +26,7 @@ def defaults(typed: Settings, given: set[str]) -> Settings:
     for name in ("grader", "instruction") if "data" in given else ():
         chosen.pop(name, None)
     settings = preset(typed.preset if "preset" in given else saved.preset, data=data)
-    return replace(settings, **chosen | {"model": saved.model, "rank": saved.rank})
+    return replace(replace(settings, **chosen), model=saved.model, rank=saved.rank)
 
 
 def _bases(settings: Settings, players: int) -> dict[str, str]:
