@@ -97,7 +97,8 @@ def _draw_validation(ax: Any, histories: Sequence[History]) -> None:
     for key, label, style in (("pass@1", "validation", "o-"), ("score", "validation, mean score", "s:")):
         if any(f"validation/{key}" in x for x in scored):
             at = [[x.get(f"validation/{key}", x["validation/pass@1"]) for x in scored if x["step"] == t] for t in steps]
-            ax.plot(steps, [np.array(seeds).mean() for seeds in at], style, color=GREEN, label=label, markersize=4, clip_on=False)
+            means = [np.array(seeds).mean() for seeds in at]
+            ax.plot(steps, means, style, color=GREEN, label=label, markersize=4, clip_on=False)
 
 
 def curves(histories: Sequence[History]) -> Figure:
