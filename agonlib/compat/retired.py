@@ -1,6 +1,7 @@
 """Released names that the product no longer uses."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -13,13 +14,27 @@ from agonlib.engine.models import Base
 from agonlib.engine.player import Player
 from agonlib.engine.prefill import pad
 from agonlib.engine.seams import Game
+from agonlib.errors import UserError
 from agonlib.measure.evaluation import solver
+from agonlib.problems.tasks import make_task
 from agonlib.rollouts import Sampling
-from agonlib.task import Problem
+from agonlib.task import Problem, Splits, Task
 
 
 def traces(game: Game, order: Sequence[Player], problems: list[Problem], sampling: Sampling) -> dict[str, str]:
     return countdown.probes(solver(game, order, sampling), problems)["traces"]
+
+
+def question(text: str, kind: str) -> tuple[Task, Problem, bool]:
+    """The task and the problem for `--ask`, and whether it can be graded with no gold answer."""
+    if not text.strip():
+        raise UserError("--ask needs a problem.")
+    if kind == "own":
+        raise UserError("This run's task was made in Python, so ask there: eval.load_game(folder, task).")
+    task = make_task(kind, Splits([], [], []), unsafe_code=True)  # no program is run: its grader is replaced below
+    if task.ask:
+        return task, task.ask(text), True
+    return replace(task, grade=lambda problem, answer: False), Problem(text), False
 
 
 class ModuleChannel(Latent):
