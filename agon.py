@@ -274,8 +274,8 @@ class Arm:
         draft, challenge = duel
         a, b = Fraction(draft.correct), Fraction(challenge.correct)  # exact, so that a flat group stays flat
         cells = [((a if x else 1 - a) * (b if y else 1 - b), self.rewards[x, y]) for x, y in AGON]
-        for_draft, for_challenge = (float(sum(p * Fraction(paid[i]) for p, paid in cells)) for i in (0, 1))
-        extra = {self.extra.__name__: self.extra(Duel(*duel), settings)} if self.extra else {}
+        for_draft, for_challenge = (float(sum(p * Fraction(float(paid[i])) for p, paid in cells)) for i in (0, 1))
+        extra = {getattr(self.extra, "__name__", "extra"): self.extra(Duel(*duel), settings)} if self.extra else {}
         return (
             {"table": for_draft, "format": self.format_reward * draft.well_formed},
             {"table": for_challenge, **extra, "format": self.format_reward * challenge.well_formed},

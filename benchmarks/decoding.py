@@ -128,7 +128,7 @@ def measure(decoder: str, shallow: str, deep: str, flags: Flags) -> dict[str, An
 
 def main(flags: Flags) -> None:
     with tempfile.TemporaryDirectory() as home, patch("agonlib.engine.distributed.device", lambda: stand_in.CPU):
-        shallow, deep = (shapes.save(f"{home}/{n}", **shapes.NARROW, num_hidden_layers=n) for n in (1, flags.layers))
+        shallow, deep = (shapes.save(f"{home}/{n}", layers=n) for n in (1, flags.layers))
         fast, stock = (measure(decoder, shallow, deep, flags) for decoder in ("auto", "stock"))
     if flags.json:
         return print(json.dumps(fast | {"stock": stock}))

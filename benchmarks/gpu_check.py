@@ -161,15 +161,14 @@ def main(flags: Flags) -> bool:
 
         @cache
         def model(name: str) -> str:
-            changes = shapes.NARROW | {"num_hidden_layers": 1} if flags.miniature else {}
-            return name if name == "pocket" else shapes.save(f"{home}/{name}", name, **changes)
+            return name if name == "pocket" else shapes.save(f"{home}/{name}", name, layers=1 * flags.miniature)
 
         def local(name: str, **changes: int) -> Settings:
             return preset(name, model=model(preset(name).model), **changes)
 
         presets = ["gpu", "paper"] + ["pocket", "smol", "code"] * (not flags.miniature)
         shown = {"Qwen3-0.6B's shape": "gpu"} | ({} if flags.miniature else {"pocket model": "pocket"})
-        checks = {
+        checks: dict[str, Callable[[], list[str]]] = {
             label: partial(check, local(name, max_tokens=8 if flags.miniature else 40)) for label, name in shown.items()
         }
         passed = table(

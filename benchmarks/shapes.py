@@ -1,7 +1,6 @@
 """Models with random weights in the shapes of real ones, for benchmarks that need no download."""
 
 from pathlib import Path
-from typing import Any
 
 import torch
 import transformers
@@ -36,8 +35,9 @@ NARROW = {
 }
 
 
-def save(folder: Path | str, name: str = "Qwen/Qwen3-0.6B", **changes: Any) -> str:
-    """With the pocket model's tokeniser."""
+def save(folder: Path | str, name: str = "Qwen/Qwen3-0.6B", layers: int = 0) -> str:
+    """With the pocket model's tokeniser. Given `layers`, it has that many, and they are narrow."""
+    changes = NARROW | {"num_hidden_layers": layers} if layers else {}
     torch.manual_seed(0)
     shape = (
         {"tie_word_embeddings": True, "max_position_embeddings": 2**15, "eos_token_id": None} | SHAPES[name] | changes

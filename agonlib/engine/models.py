@@ -54,6 +54,11 @@ def load_config(name: str) -> Any:
     return fetch(transformers.AutoConfig, name)
 
 
+def context(config: Any) -> int:
+    """The most tokens that a model reads."""
+    return getattr(config.get_text_config(), "max_position_embeddings", None) or 2**31
+
+
 def load_chat(name: str, thinking: bool) -> Chat:
     config = load_config(name)
     declared = [getattr(c, "eos_token_id", None) for c in (config, config.get_text_config())]
@@ -116,7 +121,7 @@ class Base:
         self.embed: Callable[[Tensor], dict[str, Tensor]] = lambda ids: {"input_ids": ids}
         inner = {module for module in self.decoder.modules() if isinstance(module, torch.nn.Linear)}
         self.linears = [name for name, module in self.model.named_modules() if module in inner]
-        self.context: int = getattr(self.config, "max_position_embeddings", None) or 2**31
+        self.context = context(self.config)
         self.graphs: Literal["off", "unchecked", "on"] = "unchecked" if self.device.type == "cuda" else "off"
         layers = transformers.DynamicCache(config=self.config).layers
         plain = all(type(layer) is transformers.DynamicLayer for layer in layers)  # no window, no recurrence

@@ -63,14 +63,20 @@ def _unlettered(problems: Sequence[Problem]) -> dict[Problem, str]:
     }
 
 
+def _untested(problems: Sequence[Problem]) -> dict[Problem, str]:
+    return {
+        problem: "it has no tests, and the other problems are programs" for problem in problems if not problem.tests
+    }
+
+
 def make_task(kind: str, splits: Splits, unsafe_code: bool = False) -> Task:
     """The one place where a task's name is looked at."""
     if kind in _ARENAS:
         return _ARENAS[kind].task(splits)
     if kind == "code":
         instruction = "Solve the problem in Python 3, with the standard library, standard input and standard output."
-        grade, examples = code_grader.grader(unsafe_code), (CODE_EXAMPLE,)
-        return Task(splits, grade, kind, instruction, "the program", examples, code_grader.explanation, canonical=None)
+        rest = instruction, "the program", (CODE_EXAMPLE,), code_grader.explanation
+        return Task(splits, code_grader.grader(unsafe_code), kind, *rest, canonical=None, unusable=_untested)
     if kind == "text":
         prompt = "Answer the question.", "the answer alone", (_TEXT_EXAMPLE,)
         return Task(splits, text_grader.grade, kind, *prompt, canonical=text_grader.canonical)
@@ -169,15 +175,16 @@ def _screened(task: Task, settings: Settings, training: bool) -> Task:
     for problem in everything:
         if problem.tests and (reason := code_grader.unjudgeable(problem)):
             reasons[problem] = f"it {reason}"
-        elif task.kind == "code" and not problem.tests:
-            reasons[problem] = "it has no tests, and the other problems are programs"
     for name in filter(None, (settings.model, settings.model_b)):
         chat = models.load_chat(name, settings.thinking)
-        room = settings.max_prompt_tokens - len(chat.prompt(task, Problem(""), None, settings).ids)
+        most, limit = settings.max_prompt_tokens, f"--max-prompt-tokens {settings.max_prompt_tokens}"
+        if (context := models.context(models.load_config(name))) < 2 * most:  # a draft and a response must fit too
+            most, limit = context // 2, f"half of the model's context of {context} tokens"
+        room = most - len(chat.prompt(task, Problem(""), None, settings).ids)
         doubtful = [problem for problem in everything if len(problem.text.encode(errors="replace")) > room]
         for problem in doubtful:  # a token is a byte at least, so the others fit
             if len(chat.tokenizer.encode(problem.text, add_special_tokens=False, verbose=False)) > room:
-                reasons[problem] = f"its prompt is over --max-prompt-tokens {settings.max_prompt_tokens}"
+                reasons[problem] = f"its prompt is over {limit}"
         if name == "pocket" and any("<unk>" in chat.tokenizer.tokenize(problem.text) for problem in everything[:20]):
             notes.append("The pocket model knows only Countdown and will solve none of these: try --preset smol.")
 

@@ -2,9 +2,11 @@
 
 import shutil
 import subprocess
+from contextlib import nullcontext
 from dataclasses import replace
 from types import SimpleNamespace
 
+import huggingface_hub
 import pytest
 import torch
 import transformers
@@ -14,8 +16,10 @@ from huggingface_hub.utils import are_progress_bars_disabled
 import train
 from agonlib.engine import cards, models
 from agonlib.errors import UserError
+from agonlib.problems import sources, tasks
 from agonlib.rollouts import Completion, Prompt, Sampling
-from agonlib.task import Problem
+from agonlib.settings import preset
+from agonlib.task import Problem, Splits
 
 
 @pytest.mark.parametrize("cuda, cure", [(None, "whl/cu130"), ("13.0", "driver may be too old")])
@@ -108,6 +112,34 @@ def test_g8_a_response_ends_with_the_context_and_a_prompt_beyond_it_gets_one_lin
     assert len(game.respond(game.players[0], [Prompt(Problem(""), (9,) * 12)], Sampling((0,)))[0]) == 4
     with pytest.raises(UserError, match="context of 16 tokens"):
         game.draft(game.players[0], PROBLEMS[:1], Sampling((0,)))
+
+
+def test_g8_a_problem_that_leaves_no_room_in_the_context_is_left_out_before_training(capsys):
+    long, short = Problem("use 1 " * 1100, "1"), COUNTDOWN.splits.test[0]
+    task = replace(COUNTDOWN, splits=Splits([long, short], [], [short]))
+    assert tasks.prepare(task, preset(max_prompt_tokens=5000)).splits.train == [short]
+    assert "half of the model's context of 2048" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("refusals, waits", [(1, [5]), (9, [5, 30, 120])])
+def test_g8_a_busy_hub_is_asked_again(monkeypatch, tmp_path, refusals, waits):
+    (tmp_path / "train.jsonl").write_text(
+        "".join(f'{{"question": "{n} + 1?", "answer": "{n + 1}"}}\n' for n in range(40))
+    )
+    slept, busy = [], OSError("too many requests")
+    busy.response = SimpleNamespace(status_code=429)
+
+    def hub(*_, **__):
+        if len(slept) < refusals:
+            raise busy
+        return str(tmp_path)
+
+    monkeypatch.setattr(huggingface_hub, "dataset_info", hub)
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", hub)
+    monkeypatch.setattr(sources, "time", SimpleNamespace(sleep=slept.append))
+    with pytest.raises(UserError, match="cannot get it") if refusals > 3 else nullcontext():
+        assert sources.load("someone/sums").train
+    assert slept == waits
 
 
 def test_g10_checkpointing_leaves_no_hook_behind():
