@@ -177,7 +177,7 @@ def main(flags: Flags) -> bool:
             checks,
         )
         passed &= table(
-            "One step of each preset, every response at its cap",
+            "One step of each preset (random weights always run to the cap)",
             "Tokens sampled a second | Trained | Peak, GB | Reserved | Our estimate | Hours in all, at most",
             {name: partial(step, local(name), flags) for name in presets},
         )
