@@ -142,7 +142,7 @@ def trl(flags: Flags, continuous: bool = False) -> dict[str, Any]:
             use_transformers_continuous_batching=continuous,
             # Room for every response, and no more: left to itself it takes half of the free memory.
             transformers_continuous_batching_config={
-                "block_size": 32,
+                "page_size": 32,
                 "num_blocks": 12 * PROBLEMS * GROUP,
                 "max_batch_tokens": 512,
             },

@@ -23,6 +23,8 @@ from agonlib.settings import preset
 from agonlib.store.runs import Run
 from agonlib.task import Problem, Task, split_by_hash
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 TINY = [*QUICK, "--steps", "1", "--problems", "1", "--group", "2", "--eval-problems", "2", "--max-tokens", "4"]
 
 

@@ -22,6 +22,8 @@ from agonlib.rollouts import Sampling
 from agonlib.settings import preset
 from agonlib.store.runs import Run
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 
 @pytest.fixture
 def game():

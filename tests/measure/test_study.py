@@ -20,12 +20,14 @@ from agonlib.rollouts import Sampling
 from agonlib.store import checkpoints
 from agonlib.store.runs import Run
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 RECORDED = ROOT / "data" / "runs"
 HOSTILE = "</pre></article><script>document.title='owned'</script><img src=x onerror=\"document.title=1\">$x&lt;"
 
 
 @pytest.fixture(scope="module")
-def study(tmp_path_factory):
+def study(tmp_path_factory, no_pictures):
     folder = tmp_path_factory.mktemp("study")
     train.main([*QUICK, "--eval-samples", "3", "--escalation", "6", "--arm", "agon", "grpo", "--out", str(folder)])
     return folder

@@ -21,6 +21,8 @@ from agonlib.settings import preset
 from agonlib.store import logs
 from agonlib.store.runs import Run
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 # Dies with no clean-up, half way through writing the file that it is told to.
 DIES = """
 import os, sys, train
