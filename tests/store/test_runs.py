@@ -16,6 +16,7 @@ from peft import PeftModel
 
 import eval as evaluate
 import train
+from agonlib.analysis.report import conclude
 from agonlib.rollouts import Sampling
 from agonlib.settings import preset
 from agonlib.store import logs
@@ -116,7 +117,8 @@ def test_changed_problems_are_refused_on_resuming(tmp_path, capsys):
         ("metrics.jsonl", "{\n", "damaged line"),
     ],
 )
-def test_a_damaged_or_newer_folder_gets_one_line(finished, tmp_path, capsys, name, content, message):
+def test_a_damaged_or_newer_folder_gets_one_line(finished, tmp_path, capsys, monkeypatch, name, content, message):
+    monkeypatch.setattr("agonlib.analysis.report.conclude", conclude)  # only the pictures read the metrics
     shutil.copytree(finished, tmp_path, dirs_exist_ok=True)
     (tmp_path / name).write_text(content)
     assert message in refusal(capsys, evaluate.main, tmp_path)
