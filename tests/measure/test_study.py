@@ -98,7 +98,7 @@ def test_the_recorded_study_is_whole_and_the_readme_prints_it():
     table = {cells[0]: cells[2] for cells in study.table()}
     assert "agon" in quoted and quoted.items() <= table.items()
     assert np.all(study.scores("agon").mean(1) > study.scores("moa").mean(1))
-    assert {"agon", "grpo"} == Study.load(RECORDED / "smol").arms.keys()
+    assert all({"agon", "grpo"} == Study.load(RECORDED / name).arms.keys() for name in ("smol", "svamp"))
 
 
 @pytest.mark.skipif(not (shutil.which("chromium") and shutil.which("chromedriver")), reason="needs Chromium")
