@@ -65,7 +65,7 @@ def _save_model(player: Player, folder: Path) -> None:
 def _prompt(game: Game, player: Player, reads: bool) -> dict[str, Any]:
     chat, settings = player.base.chat, game.settings
     whole, empty = (
-        game.task.turns("{problem}", summary if reads else None, settings.thinking, settings.examples)
+        game.task.turns("{problem}", summary if reads else None, chat.thinking, settings.examples)
         for summary in ("{summary}", "")
     )
     return {
@@ -133,7 +133,7 @@ def write(run: Run, game: Game, order: Sequence[Player], step: int, folder: Path
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
         out, roles = Path(scratch), ("drafter", "challenger")
-        prompts: dict[str, Any] = {"thinking": game.settings.thinking}
+        prompts: dict[str, Any] = {"thinking": order[0].base.chat.thinking}
         prompts["summary_tokens"] = game.settings.max_prompt_tokens
         for role, player in zip(roles, order, strict=False):
             model = roles[order.index(player)]  # a player with both roles is saved once
