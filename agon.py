@@ -22,7 +22,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 
 import torch
 from torch import Tensor
@@ -34,7 +33,7 @@ from agonlib.engine.models import Base
 from agonlib.engine.player import Player
 from agonlib.engine.seams import Channel, Pay, Play
 from agonlib.responses import parse
-from agonlib.rollouts import Duel, Episode, Prompt, Rollout, Round, Sampling, Terms, Update
+from agonlib.rollouts import Duel, Episode, Prompt, Rollout, Round, Sampling, Terms, Update, look_up
 from agonlib.settings import Settings
 from agonlib.store.rules import show_table  # noqa: F401
 from agonlib.task import Problem, Task
@@ -270,11 +269,9 @@ class Arm:
         return [(for_draft, for_challenge) for (for_draft, _), (_, for_challenge) in zip(own, theirs, strict=True)]
 
     def terms(self, duel: Episode, settings: Settings) -> tuple[Terms, Terms]:
-        """The drafter's and the challenger's reward, term by term. A partial score c is a chance c of being right."""
+        """The drafter's and the challenger's reward, term by term."""
         draft, challenge = duel
-        a, b = Fraction(draft.correct), Fraction(challenge.correct)  # exact, so that a flat group stays flat
-        cells = [((a if x else 1 - a) * (b if y else 1 - b), self.rewards[x, y]) for x, y in AGON]
-        for_draft, for_challenge = (float(sum(p * Fraction(float(paid[i])) for p, paid in cells)) for i in (0, 1))
+        for_draft, for_challenge = look_up(self.rewards, draft.correct, challenge.correct)
         extra = {getattr(self.extra, "__name__", "extra"): self.extra(Duel(*duel), settings)} if self.extra else {}
         return (
             {"table": for_draft, "format": self.format_reward * draft.well_formed},

@@ -1,5 +1,6 @@
 """Plain records of what was asked and what was sampled. They keep their token ids: text is never tokenised twice."""
 
+from collections.abc import Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -84,6 +85,16 @@ class Duel(NamedTuple):
 
     draft: Rollout
     challenge: Rollout
+
+
+def look_up(table: Mapping[tuple[bool, bool], tuple[float, float]], draft: float, challenge: float) -> list[float]:
+    """What a reward table pays both sides for two verdicts. A partial score c counts as a chance c of being right."""
+
+    def mix(wrong: float, right: float, c: float) -> float:
+        return float(right if c == 1 else wrong + (right - wrong) * c)  # exact at the ends, so flat groups stay flat
+
+    rows = [[mix(table[a, False][side], table[a, True][side], challenge) for a in (False, True)] for side in (0, 1)]
+    return [mix(wrong, right, draft) for wrong, right in rows]
 
 
 class Update(NamedTuple):
