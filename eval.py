@@ -22,7 +22,7 @@ from agonlib.measure import _tasks
 from agonlib.problems import sources, tasks
 from agonlib.responses import parse
 from agonlib.rollouts import Sampling
-from agonlib.settings import Settings, flag, preset
+from agonlib.settings import SHIPPED, Settings, flag, preset
 from agonlib.store import logs, rules, runs
 from agonlib.store.runs import Run
 from agonlib.task import Problem, Splits, Task
@@ -174,7 +174,7 @@ def _score_untrained(model: str, flags: Flags) -> None:
     from agonlib.engine import distributed
     from agonlib.measure import finish
 
-    name = "pocket" if model == "pocket" else "gpu" if distributed.device().type == "cuda" else "smol"
+    name = model if model in SHIPPED else "gpu" if distributed.device().type == "cuda" else "smol"
     task, settings = _other_task(preset(name, arm="moa", model=model, data=flags.data), flags)
     print(f"Scoring {model} untrained, with the preset {name} and {settings.max_tokens} tokens.", file=sys.stderr)
     game = agon.Game(agon.ARMS["moa"], task, settings)

@@ -14,7 +14,7 @@ from agonlib import plugins
 from agonlib.analysis import report, results
 from agonlib.engine import cards, cpu, distributed
 from agonlib.errors import UserError, command, parse_flags
-from agonlib.measure import dry_run, evaluation, finish
+from agonlib.measure import dry_run, finish, progress
 from agonlib.problems import tasks
 from agonlib.settings import Settings, preset
 from agonlib.store import checkpoints, logs, mirrors, rules, runs, starts
@@ -59,6 +59,8 @@ def train(
             run.rewind(start)
             checkpoints.save(run, game.players, start, steps)  # also mends what a kill left half exported
             mirror = stack.enter_context(mirrors.opened(run, settings, history))
+            if settings.eval_every and start == 0:
+                progress.validate(run, game, 0)
 
         name = f"{plugins.label(settings.arm)}, seed {settings.seed}"
         bar = tqdm(range(start, steps), name, steps, initial=start, disable=not first, mininterval=interval())
@@ -75,7 +77,7 @@ def train(
             lr, pooled = agon.learning_rate(step, settings), len(set(arm.plays.roles)) == 1
             history.append(logs.metrics(step, records, [u for _, u in parts], lr, settings.group, pooled))
             if settings.eval_every and ((step + 1) % settings.eval_every == 0 or step + 1 == steps):
-                history[-1] |= evaluation.validate(game)
+                history[-1] |= progress.validate(run, game, step + 1)
             run.append("metrics.jsonl", history[-1:])
             run.append("transcripts.jsonl", logs.transcripts(step, steps, records, settings.group, arm.exchange))
             if checkpoints.due(step + 1, steps, settings.save_every):
@@ -162,6 +164,8 @@ def read_flags(argv: Sequence[str] | None) -> tuple[Flags, str]:
 def choose_preset(typed: Settings, given: set[str]) -> tuple[str, str]:
     if "preset" in given:
         return typed.preset, "as asked"
+    if (typed.model if "model" in given else typed.data) == "maze":
+        return "maze", "since only the maze model knows the maze"
     if distributed.device().type == "cuda" and not ("model" in given and typed.model == "pocket"):
         return "gpu", "since CUDA is available"
     if typed.data != "countdown" or typed.model != "pocket":

@@ -8,7 +8,8 @@ from tyro.conf import Suppress
 
 from agonlib.errors import UserError
 
-Preset = Literal["pocket", "smol", "gpu", "paper", "code"]
+Preset = Literal["pocket", "maze", "smol", "gpu", "paper", "code"]
+SHIPPED = {"pocket": "Countdown", "maze": "the maze"}  # the models in this package, and all that each of them knows
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Settings:
     model_b: str | None = None
     """Another base for player B."""
     data: str = "countdown"
-    """countdown, arithmetic, gsm8k, math500, deepmath, deepmath-hard, codecontests, a hub id or a file."""
+    """countdown, maze, arithmetic, gsm8k, math500, deepmath, deepmath-hard, codecontests, a hub id or a file."""
     steps: int = 50
     """Optimiser steps."""
     problems: int = 8
@@ -120,6 +121,18 @@ _PAPER = replace(
 )
 PRESETS: dict[str, Settings] = {
     "pocket": Settings(),
+    "maze": Settings(
+        preset="maze",
+        model="maze",
+        data="maze",
+        steps=200,
+        lr=2e-3,
+        max_tokens=42,
+        thinking=False,
+        dtype="float32",  # products this small gain nothing from half precision
+        save_every=50,
+        eval_every=20,
+    ),
     "smol": replace(
         _GPU,
         preset="smol",

@@ -59,6 +59,11 @@ def fingerprint(text: str) -> int:
     return int.from_bytes(hashlib.sha256("".join(text.casefold().split()).encode(errors="replace")).digest()[:8])
 
 
+def identify(problem: Problem) -> str:
+    """What stands for a problem in a run folder."""
+    return f"{fingerprint(problem.text):016x}"[:8]
+
+
 def split_by_hash(problems: Iterable[Problem]) -> Splits:
     """About 80% to train, 10% to validate, 10% to test. Duplicates land together, whatever the order of the rows."""
     splits = Splits([], [], [])
@@ -124,6 +129,8 @@ class Task:
     # Both take `solve` and test problems. A probe gives a 0 or a 1 for each problem: {"short": "0110"}.
     probes: Callable[[Solve, list[Problem]], dict[str, Any]] = lambda solve, problems: {}
     picture: Callable[[Solve, list[Problem]], "Figure"] | None = None
+    # Each player answers these alone whenever validation runs, for pictures of its progress.
+    followed: tuple[Problem, ...] = ()
 
     def batch(self, seed: int, step: int, size: int) -> list[Problem]:
         """A step's problems, from the seed and the step alone. Each pass over the data has an order of its own."""

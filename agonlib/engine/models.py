@@ -19,6 +19,7 @@ from agonlib.engine import attention, cards, cpu, distributed
 from agonlib.engine.chat import Chat
 from agonlib.engine.memory import Budget, Shape
 from agonlib.errors import UserError
+from agonlib.settings import SHIPPED
 
 POCKET = Path(__file__).parents[1] / "pocket"
 OVERFLOW_IN_FP16 = ("gemma", "qwen3_5")
@@ -34,7 +35,7 @@ def pick_dtype(device: torch.device, family: str) -> str:
 
 
 def locate(name: str) -> str:
-    return str(POCKET) if name == "pocket" else name
+    return str(POCKET.with_name(name)) if name in SHIPPED else name
 
 
 def fetch(loader: Any, name: str, **options: Any) -> Any:

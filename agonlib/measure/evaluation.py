@@ -11,7 +11,7 @@ from agonlib import plugins
 from agonlib.engine.player import Player
 from agonlib.engine.seams import Game
 from agonlib.rollouts import Episode, Rollout, Sampling
-from agonlib.task import Problem, Solve, Task, fingerprint
+from agonlib.task import Problem, Solve, Task, fingerprint, identify
 
 Stages = tuple[list[Rollout], ...]  # the drafts, and in a cascade the challenges after them
 BASELINES: dict[object, dict[str, Any]] = {}
@@ -100,16 +100,6 @@ def choose_order(game: Game) -> tuple[list[Player], dict[str, float]]:
     return list(orders[scores[1] > scores[0]]), named
 
 
-def validate(game: Game) -> dict[str, float]:
-    """For metrics.jsonl. A goes first, with the same draws each time, and none of them is training's."""
-    problems = pick(game.task.splits.validation, game.settings.eval_problems)
-    stages = play(game, game.roles(0)[: 1 + game.arm.cascade], problems, Sampling((game.settings.seed, "validation")))
-    line = {"pass@1": fmean(r.right for r in stages[-1])}
-    line |= {"draft": fmean(r.right for r in stages[0])} if len(stages) > 1 else {}
-    line |= {"score": fmean(r.correct for r in stages[-1])} if _partial(stages[-1]) else {}
-    return {f"validation/{name}": round(value, 4) for name, value in line.items()}
-
-
 def evaluate(game: Game, order: Sequence[Player], problems: Sequence[Problem]) -> dict[str, Any]:
     """The untrained base, the untrained pair, each player alone, and the arm itself with its players in `order`."""
     arm, name, samples = game.arm, plugins.label(game.settings.arm), game.settings.eval_samples
@@ -144,7 +134,3 @@ def evaluate(game: Game, order: Sequence[Player], problems: Sequence[Problem]) -
             if arm.cascade and len(game.players) == 2 and game.settings.escalation:
                 result["other_order"] = rows((r.right for r in cascade(*order[::-1])[-1]), samples)
     return result | {"methods": before | {method: outcome(stages, samples) for method, stages in methods.items()}}
-
-
-def identify(problem: Problem) -> str:
-    return f"{fingerprint(problem.text):016x}"[:8]

@@ -21,6 +21,7 @@ from agonlib.engine.unpack import Unpacked
 from agonlib.errors import UserError
 from agonlib.graders import code
 from agonlib.rollouts import Sampling
+from agonlib.settings import SHIPPED
 from agonlib.store.runs import Run
 from agonlib.task import Task
 
@@ -103,7 +104,7 @@ def _block(text: str) -> str:
 
 def _card(run: Run, game: Game, order: Sequence[Player], step: int, warning: str) -> str:
     settings, names = game.settings, list(dict.fromkeys(player.base.name for player in order))
-    on_hub = [name for name in names if name != "pocket" and not Path(name).exists()]
+    on_hub = [name for name in names if name not in SHIPPED and not Path(name).exists()]
     metadata = {"library_name": "transformers", "pipeline_tag": "text-generation", "tags": ["agon"]}
     facts = {
         "base": ", ".join(name if name in on_hub else Path(name).name for name in names),

@@ -13,7 +13,7 @@ from agonlib.graders import code as code_grader
 from agonlib.graders import text as text_grader
 from agonlib.graders.math import grader as math_grader
 from agonlib.problems import sources
-from agonlib.settings import Settings
+from agonlib.settings import SHIPPED, Settings
 from agonlib.task import Example, Problem, Splits, Task
 
 _ARENAS = {name: import_module(path) for name, path in plugins.discover(arenas.__name__, arenas.__path__).items()}
@@ -140,7 +140,7 @@ def is_path(data: str) -> bool:
 def with_full_paths(settings: Settings) -> Settings:
     """So that a run finds its files from any working folder."""
     names = {name: getattr(settings, name) for name in ("model", "model_b", "data")}
-    full = {name: str(Path(x).resolve()) for name, x in names.items() if x and x != "pocket" and is_path(x)}
+    full = {name: str(Path(x).resolve()) for name, x in names.items() if x and x not in SHIPPED and is_path(x)}
     full |= {name: plugins.full_path(full.get(name, getattr(settings, name))) for name in ("arm", "data")}
     full |= {"init": str(Path(settings.init).resolve())} if settings.init else {}
     return replace(settings, **full)  # type: ignore[arg-type]
@@ -185,8 +185,10 @@ def _screened(task: Task, settings: Settings, training: bool) -> Task:
         for problem in doubtful:  # a token is a byte at least, so the others fit
             if len(chat.tokenizer.encode(problem.text, add_special_tokens=False, verbose=False)) > room:
                 reasons[problem] = f"its prompt is over {limit}"
-        if name == "pocket" and any("<unk>" in chat.tokenizer.tokenize(problem.text) for problem in everything[:20]):
-            notes.append("The pocket model knows only Countdown and will solve none of these: try --preset smol.")
+        if name in SHIPPED and any("<unk>" in chat.tokenizer.tokenize(problem.text) for problem in everything[:20]):
+            notes.append(
+                f"The {name} model knows only {SHIPPED[name]} and will solve none of these: try --preset smol."
+            )
 
     for reason in dict.fromkeys(reasons.values()):
         first, *_ = out = [problem for problem in everything if reasons.get(problem) == reason]

@@ -1,0 +1,109 @@
+"""The maze arena: walk from one cell to another on a fixed map that the player never sees. See docs/maze.md."""
+
+import re
+from functools import cache
+
+from agonlib.errors import UserError
+from agonlib.task import Example, Problem, Splits, Task, split_by_hash
+
+# A cell's number is 10 * row + column, and a star marks a goal. The extra openings make loops, so routes can differ.
+MAP = """\
++--+--+--+--+--+--+--+--+--+--+
+|      *     *       |*  *  * |
++--+--+  +  +  +  +  +  +  +  +
+|   *  *     *  * |  |        |
++  +--+--+--+  +  +  +  +  +--+
+|         *  *    |*    |*    |
++--+  +--+--+--+  +  +  +--+  +
+|         * |            *    |
++  +--+  +--+  +  +--+--+  +  +
+|     |        |      *       |
++  +  +  +  +  +--+  +  +--+  +
+|* |  |     |*    |  |        |
++  +  +--+  +  +  +  +--+--+  +
+|  |*             |     |   * |
++  +  +  +  +  +--+  +  +  +--+
+|  |  |     |  |     |* |   * |
++--+  +  +--+  +  +  +--+--+  +
+|        |     |   * |     |  |
++  +  +--+  +--+  +--+  +  +  +
+|         *    |        |     |
++--+--+--+--+--+--+--+--+--+--+""".splitlines()
+CELLS = range(100)
+NEAREST, FURTHEST = 2, 16  # steps from a problem's start to its goal
+DETOUR = 2  # steps that a right route may take beyond the shortest
+FOLLOWED = 54  # the goal whose frontier is drawn: the most central one
+EXAMPLE = Example("from 0 to 2", "0 1 11", "0 1 2", "0 1 2")
+
+
+def _drawn(cell: int, down: int = 0, right: int = 0) -> str:
+    return MAP[2 * (cell // 10) + 1 + down][3 * (cell % 10) + 1 + right]
+
+
+_SIDES = {-10: (-1, 0), -1: (0, -1), 1: (0, 2), 10: (1, 0)}  # a move, and where its wall is drawn
+EXITS = {cell: [cell + move for move, side in _SIDES.items() if _drawn(cell, *side) == " "] for cell in CELLS}
+GOALS = [cell for cell in CELLS if _drawn(cell) == "*"]
+
+
+@cache
+def distances(goal: int) -> dict[int, int]:
+    """The fewest steps from each cell, by breadth-first search."""
+    found, queue = {goal: 0}, [goal]
+    for cell in queue:
+        new = [other for other in EXITS[cell] if other not in found]
+        found |= dict.fromkeys(new, found[cell] + 1)
+        queue += new
+    return found
+
+
+def shortest(start: int, goal: int) -> list[int]:
+    route = [start]
+    while route[-1] != goal:
+        route.append(min(EXITS[route[-1]], key=distances(goal).__getitem__))
+    return route
+
+
+def make_problem(start: int, goal: int) -> Problem:
+    return Problem(f"from {start} to {goal}")
+
+
+def cells(text: str) -> list[int]:
+    """The whole numbers in a problem or a route. They need not be on the map."""
+    return [int(digits[:9]) for digits in re.findall(r"[0-9]+", text)]
+
+
+def distance(problem: Problem) -> int:
+    start, goal = cells(problem.text)
+    return distances(goal)[start]
+
+
+def _towards(goal: int) -> list[Problem]:
+    return [make_problem(start, goal) for start in CELLS if NEAREST <= distances(goal)[start] <= FURTHEST]
+
+
+def splits() -> Splits:
+    return split_by_hash(problem for goal in GOALS for problem in _towards(goal))
+
+
+def grade(problem: Problem, answer: str) -> bool:
+    route = cells(answer)
+    joined = all(there in EXITS.get(here, ()) for here, there in zip(route, route[1:], strict=False))
+    return joined and route[:1] + route[-1:] == cells(problem.text) and len(route) - 1 <= distance(problem) + DETOUR
+
+
+def ask(text: str) -> Problem:
+    """A problem as a person types it: "from 12 to 86", "12 86" or "reach 86 from 12"."""
+    numbers = cells(text)
+    if len(numbers) != 2 or max(numbers) not in CELLS or re.search(r"\d[.,]\d+\D+\d|(?<![\d ]) ?-\d", text):
+        raise UserError('The maze takes a start and a goal, each a cell from 0 to 99: try "from 9 to 54".')
+    start, goal = numbers[::-1] if re.match(r"\D*\d+\D*\bfrom\b", text.lower()) else numbers
+    if goal not in GOALS or start == goal:
+        goals = " ".join(map(str, GOALS))
+        raise UserError(f"The maze has no problem from {start} to {goal}: walk from another cell to one of {goals}.")
+    return make_problem(start, goal)
+
+
+def task(splits: Splits) -> Task:
+    prompt = "Find a short route through the maze.", "the route's cells", (EXAMPLE,)
+    followed = tuple(make_problem(start, FOLLOWED) for start in CELLS if start != FOLLOWED)
+    return Task(splits, grade, "maze", *prompt, canonical=lambda route: tuple(cells(route)), ask=ask, followed=followed)
