@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import tyro
 
 from agonlib import plugins
-from agonlib.analysis import report, results
+from agonlib.analysis import arenas, report, results
 from agonlib.errors import UserError, command, parse_flags
 from agonlib.measure import _tasks
 from agonlib.problems import sources, tasks
@@ -63,9 +63,11 @@ class Flags:
     """With --data: replaces the task's sentence in the prompt."""
     grader: Literal["auto", "math", "text", "choice"] = "auto"
     """With --data or --responses: how answers are judged."""
+    animate: Path | None = None
+    """Write a GIF of a maze run's duels, frontier and held-out curve to this new file."""
 
 
-_JOBS = {"ask", "responses", "data", "escalation", "predict", "export"}
+_JOBS = {"ask", "responses", "data", "escalation", "predict", "export", "animate"}
 _GOES_WITH = {"eval_problems": "data", "model": "data", "max_tokens": "model", "instruction": "data"}
 
 
@@ -159,6 +161,16 @@ def _export(run: Run, folder: Path, flags: Flags) -> None:
     print(json.dumps({"export": str(folder)}) if flags.json else f"Exported: see {folder / 'README.md'}.")
 
 
+def _animate(run: Run, path: Path, flags: Flags) -> None:
+    if path.suffix.lower() != ".gif" or path.exists():
+        raise UserError(f"--animate writes a new .gif file, and {path} is not one: choose another name.")
+    study = results.Study([run], [outcomes(run, flags)])
+    if not (arena := arenas.of(study)):
+        raise UserError(f"{run.path} is not a run in the maze, so it has no map to show: train one with --preset maze.")
+    runs.write_atomically(path, arena.animation(study, study.focus))
+    print(json.dumps({"animation": str(path)}) if flags.json else f"Animation: {path}")
+
+
 def _other_task(settings: Settings, flags: Flags, trained_on: str = "") -> tuple[Task, Settings]:
     """What --data names, and the settings to score it with."""
     typed = {name: getattr(flags, name) for name in ("data", "eval_problems", "max_tokens", "instruction")}
@@ -235,7 +247,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         folders = flags.folders or (runs.latest(),)
         found = [run for folder in folders for run in runs.find(folder)]
         one = next((run for run in found if run.settings.arm == "agon"), found[0])
-        if given & {"ask", "predict", "export"} and (len(found) > 1 or not flags.folders or not one.finished):
+        if given & {"ask", "predict", "export", "animate"} and (
+            len(found) > 1 or not flags.folders or not one.finished
+        ):
             print(f"Using {one.path}{', which is unfinished' * (not one.finished)}.", file=sys.stderr)
         if flags.ask is not None:
             return ask(one, flags.ask, flags)
@@ -243,6 +257,8 @@ def main(argv: Sequence[str] | None = None) -> None:
             return _predict(one, flags.predict, flags)
         if flags.export:
             return _export(one, flags.export, flags)
+        if flags.animate:
+            return _animate(one, flags.animate, flags)
 
         if len(found) > 1 and any(run.finished for run in found):
             for run in [run for run in found if not run.finished]:

@@ -125,12 +125,12 @@ PRESETS: dict[str, Settings] = {
         preset="maze",
         model="maze",
         data="maze",
-        steps=200,
+        steps=240,
         lr=2e-3,
         max_tokens=42,
         thinking=False,
         dtype="float32",  # products this small gain nothing from half precision
-        save_every=50,
+        save_every=60,
         eval_every=20,
     ),
     "smol": replace(

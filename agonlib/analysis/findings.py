@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from agonlib.analysis import stats
+from agonlib.analysis import climb, stats
 from agonlib.analysis.results import Study, marks
 from agonlib.analysis.stats import Estimate, interval, proportion, ratio
+from agonlib.store import logs
 
 Findings = dict[str, Estimate]
 HANDED = {
@@ -46,6 +47,26 @@ def format_and_skill(study: Study, arm: str) -> Findings:
         **{f"right if well formed, {when}": proportion(x) for when, x in zip(("before", "after"), skill, strict=True)},
         "gain if well formed": interval(skill[1] - skill[0]),
     }
+
+
+def _climb(study: Study, arm: str) -> Findings:
+    """Near the ceiling, last scores hide who got there first."""
+    curve, lead = climb.validated(study, arm), climb.validated(study, study.focus)
+    if not curve:
+        return {}
+    found = {"area under the curve": proportion(curve.area)}
+    alike = lead and (lead.steps, lead.scores.shape) == (curve.steps, curve.scores.shape)
+    if lead and alike and arm != study.focus and study.arms[arm].keys() == study.arms[study.focus].keys():
+        found[f"area of {study.focus} minus this"] = interval(lead.area - curve.area)
+    if drafts := climb.validated(study, arm, "draft"):
+        a, b = drafts.scores[1:], curve.scores[1:]
+        found["right drafts kept, over training"] = proportion(ratio((a * b).mean(0), a.mean(0)))
+        found["wrong drafts repaired, over training"] = proportion(ratio(((1 - a) * b).mean(0), 1 - a.mean(0)))
+    if quarter := min(map(len, histories := study.logs(arm))) // 4:
+        x = np.array([[logs.accuracy(line, "challenge") for line in own[: 4 * quarter]] for own in histories])
+        gain = x[:, -quarter:] - x[:, quarter : 2 * quarter]
+        found["challenger in training, last quarter minus second"] = interval(gain)
+    return found
 
 
 def direction(study: Study, arm: str) -> Findings:
@@ -196,6 +217,7 @@ def sweep(*studies: Study) -> dict[tuple[float, float], dict[str, float]]:
 
 
 SECTIONS = {
+    "The climb": _climb,
     "Format and skill": format_and_skill,
     "Direction": direction,
     "Rivalry": rivalry,

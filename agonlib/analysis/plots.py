@@ -2,13 +2,14 @@
 
 import io
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from agonlib.analysis import findings, stats
+from agonlib.analysis import climb, findings, stats
 from agonlib.analysis.results import PAPER, Study
 from agonlib.store import logs
 
@@ -24,6 +25,7 @@ BLUE, ORANGE, GREEN, RED, SKY, PURPLE, GREY = (
     "#999999",
 )
 OUTCOMES = {"both_right": BLUE, "repaired": SKY, "spoiled": ORANGE, "both_wrong": "#CCCCCC"}
+_HATCHES = ("", "//", "xx", "")  # in greyscale the two middle colours are alike
 
 
 def panels(columns: int = 1, rows: int = 1, width: float = 4.4, height: float = 3.2) -> tuple[Figure, Any]:
@@ -44,12 +46,24 @@ def plain(text: str) -> str:
     return text.replace("$", r"\$")  # a name is not a formula
 
 
-def series(histories: Sequence[History], key: str) -> np.ndarray:
-    """[seeds, steps], smoothed over a tenth of the run. `key` is a metric, or a role for its accuracy."""
+def _raw(histories: Sequence[History], key: str) -> np.ndarray:
     steps = min(map(len, histories))
     values = [[logs.accuracy(x, key) if key in logs.ROLES else x.get(key) for x in h[:steps]] for h in histories]
-    table, reach = np.ma.masked_invalid(np.array(values, dtype=float)), steps // 20
-    return np.ma.stack([table[:, max(0, t - reach) : t + reach + 1].mean(1) for t in range(steps)], axis=1)
+    return np.array(values, dtype=float)
+
+
+def _weights(steps: int) -> np.ndarray:
+    """A bell around each step, [steps, steps]. A step has few problems, so a narrow one would show their luck."""
+    width = max(min(steps / 6, 8), steps / 20)
+    bells = np.exp(-0.5 * (np.subtract.outer(range(steps), range(steps)) / width) ** 2)
+    return bells / bells.sum(1, keepdims=True)
+
+
+def series(histories: Sequence[History], key: str) -> np.ndarray:
+    """[seeds, steps], smoothed. `key` is a metric, or a role for its accuracy."""
+    table = _raw(histories, key)
+    weights, known = _weights(table.shape[1]).T, np.isfinite(table)
+    return np.ma.divide(np.where(known, table, 0) @ weights, known @ weights)
 
 
 def line(ax: Any, values: np.ndarray, label: str, colour: str, style: str = "-") -> None:
@@ -72,9 +86,8 @@ def finish(ax: Any, title: str, percent: bool = True, legend: bool = True) -> No
 def draw_outcomes(ax: Any, histories: Sequence[History]) -> None:
     shares = [series(histories, name).mean(0) for name in OUTCOMES]
     labels = [name.replace("_", " ") for name in OUTCOMES]
-    ax.stackplot(
-        range(len(shares[0])), shares, labels=labels, colors=OUTCOMES.values(), edgecolor="white", linewidth=0.5
-    )
+    looks = {"colors": OUTCOMES.values(), "hatch": _HATCHES, "edgecolor": "white", "linewidth": 0.5}
+    ax.stackplot(range(len(shares[0])), shares, labels=labels, **looks)
     ax.margins(x=0)
     finish(ax, "The four outcomes")
 
@@ -101,11 +114,43 @@ def _draw_validation(ax: Any, histories: Sequence[History]) -> None:
             ax.plot(steps, means, style, color=GREEN, label=label, markersize=4, clip_on=False)
 
 
+def _draw_noise(ax: Any, histories: Sequence[History], key: str, colour: str) -> None:
+    """The 95% band of one seed's smoothed curve. Neighbouring steps differ by luck, which gives a step's variance."""
+    values, mean = _raw(histories, key)[0], series(histories, key)[0]
+    variance = (np.diff(values) ** 2).sum() / (2 * max(1, len(values) - 1))
+    half = 1.96 * np.sqrt(variance * (_weights(len(values)) ** 2).sum(1))
+    ax.fill_between(range(len(values)), mean - half, mean + half, color=colour, alpha=0.15, linewidth=0)
+
+
+def draw_curve(ax: Any, curve: climb.Curve, label: str) -> None:
+    """A held-out curve in its 95% interval."""
+    mean, low, high = np.array([stats.proportion(scores) for scores in curve.scores]).T
+    ax.plot(curve.steps, mean, "o-", color=BLUE, label=plain(label), linewidth=2.2, markersize=5, zorder=3)
+    ax.fill_between(curve.steps, low, high, color=BLUE, alpha=0.2, linewidth=0)
+
+
+def held_out(study: Study) -> Figure:
+    """The arm in focus with its interval, and the arms that were scored alike."""
+    curves = climb.comparable(study)
+    if not curves:
+        raise ValueError(f"{study.focus} has no held-out curve: train it with --eval-every.")
+    figure, (ax,) = panels(width=7, height=3.8)
+    draw_curve(ax, own := curves.pop(study.focus), study.focus)
+    looks = zip(cycle((ORANGE, GREEN, RED, PURPLE, SKY, "black")), cycle("s^vDx+*"), cycle(("--", ":", "-.")))
+    for (arm, curve), (colour, marker, style) in zip(curves.items(), looks, strict=False):
+        ax.plot(curve.steps, curve.scores.mean((1, 2)), marker + style, color=colour, label=plain(arm), markersize=4)
+    finish(ax, f"pass@1 on {own.scores.shape[2]} {own.source}", legend=False)
+    figure.legend(loc="outside right upper", fontsize=9, frameon=False)
+    return figure
+
+
 def curves(histories: Sequence[History]) -> Figure:
     """Training at a glance."""
     figure, (accuracy, four, reward, length, flat, gradient) = panels(3, 2, width=3.8, height=2.9)
     for role, colour, style in zip(logs.ROLES, (ORANGE, BLUE), ("--", "-"), strict=True):
         line(accuracy, series(histories, role), role, colour, style)
+        if len(histories) == 1:
+            _draw_noise(accuracy, histories, role, colour)
         line(length, series(histories, f"length/{role}"), role, colour, style)
     _draw_validation(accuracy, histories)
     draw_outcomes(four, histories)

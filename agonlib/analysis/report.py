@@ -11,7 +11,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from agonlib.analysis import findings, plots
+from agonlib.analysis import arenas, climb, findings, plots, summary
 from agonlib.analysis.results import Study
 from agonlib.store import logs, migrations
 from agonlib.store.runs import Run, write_atomically
@@ -23,6 +23,7 @@ PICTURES = {
     "Steps": plots.traces,
 }
 CAPTIONS = {
+    "The climb": "The area is the mean height of the validation curve, so it rewards learning early.",
     "Format and skill": "A gain can come from keeping the format, or from solving more. Before is the untrained base.",
     "Direction": "Validation problems pick who drafts. Picking on the test problems would flatter the result.",
     "Rivalry": "A player scores 1 where it alone is right, 0 where its rival alone is, else a half, in both roles.",
@@ -45,7 +46,9 @@ def html_table(lines: Sequence[Sequence[str]]) -> str:
 
 
 def image(figure: Figure, description: str) -> str:
-    return _embedded(plots.png(figure), description)
+    """On a phone, a wide figure scrolls sideways: shrunk to fit, it could not be read."""
+    kind = "wide large" if figure.get_figwidth() > 8 else "wide"
+    return f'<div class="{kind}">{_embedded(plots.png(figure), description)}</div>'
 
 
 def _embedded(png: bytes, description: str) -> str:
@@ -59,7 +62,7 @@ def reward_sum(duel: logs.Record, role: str, rules: dict[str, Any]) -> str:
     return f"reward {side['reward']:g} = {worked}; advantage {side['advantage']:+.2f}"
 
 
-def duel_card(duel: logs.Record, arm: str, rules: dict[str, Any]) -> str:
+def duel_card(duel: logs.Record, arm: str, rules: dict[str, Any], picture: Figure | None = None) -> str:
     def column(title: str, text: str, foot: str = "") -> str:
         return f"<div><h4>{escape(title)}</h4><pre>{escape(text)}</pre><small>{escape(foot)}</small></div>"
 
@@ -71,11 +74,12 @@ def duel_card(duel: logs.Record, arm: str, rules: dict[str, Any]) -> str:
         )
         for role in logs.ROLES
     )
-    summary = column("Summary" if rules["exchange"] else "Summary (not read in this arm)", duel["summary"])
+    passed = column("Summary" if rules["exchange"] else "Summary (not read in this arm)", duel["summary"])
     tags = {"arm": arm, "step": duel["step"], "outcome": duel["outcome"].replace("_", " ")}
     data = " ".join(f'data-{name}="{escape(str(value))}"' for name, value in tags.items())
     title = escape(f"Step {tags['step']}, {tags['outcome']}: {duel['problem']}")
-    return f"<article {data}><h3>{title}</h3><div class=sides>{draft}{summary}{challenge}</div></article>"
+    drawn = image(picture, "this duel, drawn") if picture else ""
+    return f"<article {data}><h3>{title}</h3><div class=sides>{drawn}{draft}{passed}{challenge}</div></article>"
 
 
 def duel_browser(study: Study) -> str:
@@ -88,27 +92,45 @@ def duel_browser(study: Study) -> str:
     }
     options = {name: "".join(f"<option>{escape(str(x))}</option>" for x in own) for name, own in choices.items()}
     menus = "".join(f"<label>{name} <select id={name}>{own}</select></label>" for name, own in options.items())
-    cards = "".join(duel_card(*entry) for entry in duels)
-    heading = "<h2>Duels</h2><p>From each arm's first seed.</p>"
+    arena = arenas.of(study)  # its pictures take time and room, so one arm gets them
+    cards = "".join(
+        duel_card(duel, arm, rules, arena.duel(duel) if arena and arm == study.focus else None)
+        for duel, arm, rules in duels
+    )
+    heading = "<h2>Duels</h2><p>From each arm's first seed: the first duel of each outcome, at about twelve steps.</p>"
     return f"{heading}<nav>{menus}<span id=count></span></nav>{cards}" if duels else ""
+
+
+def _opening(study: Study) -> list[str]:
+    """What happened: in words, as a curve, and in the task's own pictures."""
+    parts = [f"<p class=lead>{escape(' '.join(summary.sentences(study)))}</p>"]
+    if climb.comparable(study):
+        parts.append(image(plots.held_out(study), "the held-out curve"))
+        parts.append(f"<p>The band is the 95% interval of {escape(study.focus)}. A wiggle within it may be luck.</p>")
+    for title, caption, figure in arena.figures(study, study.focus) if (arena := arenas.of(study)) else ():
+        parts += [f"<h2>{escape(title)}</h2><p>{escape(caption)}</p>", image(figure, title)]
+    for run, _ in list(study.arms[study.focus].values())[:1]:
+        if run.has("picture.png"):
+            parts += ["<h2>The task's picture</h2>", _embedded((run.path / "picture.png").read_bytes(), study.data)]
+    return parts
 
 
 def page(study: Study) -> str:
     found = {arm: findings.of(study, arm) for arm in (study.focus, *study.arms)}
-    parts = [
+    parts = _opening(study)
+    if all(histories := study.logs(study.focus)):
+        bands = "Bands span the seeds" if len(histories) > 1 else "The bands of accuracy are 95% intervals"
+        parts += [
+            f"<h2>Training of {escape(study.focus)}</h2><p>Smoothed, since each step has other problems. {bands}.</p>",
+            image(plots.outcomes(histories), "the four outcomes"),
+            image(plots.curves(histories), "training curves"),
+        ]
+    parts += [
+        "<h2>Test scores</h2>",
         html_table(study.table()),
         f"<p>{escape(' '.join(study.notes()))}</p>",
         image(plots.methods(study), "pass@1"),
     ]
-    if all(histories := study.logs(study.focus)):
-        parts += [f"<h2>Training of {escape(study.focus)}</h2><p>Smoothed. Bands span the seeds.</p>"]
-        parts += [
-            image(plots.curves(histories), "training curves"),
-            image(plots.outcomes(histories), "the four outcomes"),
-        ]
-    for run, _ in list(study.arms[study.focus].values())[:1]:
-        if run.has("picture.png"):
-            parts += ["<h2>The task's picture</h2>", _embedded((run.path / "picture.png").read_bytes(), study.data)]
     for title, caption in CAPTIONS.items():
         sections = {arm: own[title] for arm, own in found.items() if title in own}
         if not sections:

@@ -94,7 +94,7 @@ def grade(problem: Problem, answer: str) -> bool:
 def ask(text: str) -> Problem:
     """A problem as a person types it: "from 12 to 86", "12 86" or "reach 86 from 12"."""
     numbers = cells(text)
-    if len(numbers) != 2 or max(numbers) not in CELLS or re.search(r"\d[.,]\d+\D+\d|(?<![\d ]) ?-\d", text):
+    if len(numbers) != 2 or max(numbers) not in CELLS or re.search(r"\d\.\d|(?<!\d)-\d", text):
         raise UserError('The maze takes a start and a goal, each a cell from 0 to 99: try "from 9 to 54".')
     start, goal = numbers[::-1] if re.match(r"\D*\d+\D*\bfrom\b", text.lower()) else numbers
     if goal not in GOALS or start == goal:

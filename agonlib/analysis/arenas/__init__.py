@@ -1,0 +1,13 @@
+"""Pictures of an arena's runs, one file each, under the arena's name. Each has `figures`, `duel` and `animation`."""
+
+from importlib import import_module
+from types import ModuleType
+
+from agonlib.analysis.results import Study
+from agonlib.plugins import discover
+
+
+def of(study: Study) -> ModuleType | None:
+    run, _ = next(iter(study.arms[study.focus].values()))
+    module = discover(__name__, __path__).get(run.settings.data)
+    return import_module(module) if module and run.config["task"] == run.settings.data else None

@@ -1,0 +1,75 @@
+"""How an arm's held-out score rose while it trained, problem by problem. No torch."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agonlib.analysis.results import Study, marks
+
+
+class Curve(NamedTuple):
+    steps: list[int]  # the updates done at each point
+    scores: np.ndarray  # [points, seeds, problems]
+    source: str  # which problems these are
+
+    @property
+    def area(self) -> np.ndarray:
+        """The mean height of the curve, by trapezoids. [seeds, problems]"""
+        widths = np.diff(self.steps) / (self.steps[-1] - self.steps[0])
+        return np.tensordot(widths, (self.scores[1:] + self.scores[:-1]) / 2, 1)
+
+
+def validations(study: Study, arm: str) -> list[dict[str, Any]]:
+    """Each seed's validation.json, or nothing unless every seed has one."""
+    runs = [run for _, (run, _) in sorted(study.arms[arm].items())]
+    return [run.read("validation.json") for run in runs] if all(run.has("validation.json") for run in runs) else []
+
+
+def validated(study: Study, arm: str, key: str = "pass@1") -> Curve | None:
+    """`key` is pass@1 or draft, or a player's name for the problems that the task follows."""
+    saved = [each["steps"] for each in validations(study, arm)]
+    steps = sorted(int(t) for t in saved[0] if all(key in own.get(t, ()) for own in saved)) if saved else []
+    if len(steps) < 2:
+        return None
+    return Curve(steps, marks([[own[str(t)][key] for own in saved] for t in steps]), "validation problems")
+
+
+def _snapshots(study: Study, arm: str) -> Curve | None:
+    probes = study.probes(arm, "cross_play")
+    if len(probes) < len(study.arms[arm]):
+        return None
+    steps = probes[0]["steps"]
+    both = [marks([[probe[way][i][i] for probe in probes] for i in range(len(steps))]) % 2 for way in ("ab", "ba")]
+    return Curve(steps, np.mean(both, 0), "test problems, in both directions")
+
+
+def untrained(study: Study, arm: str) -> str | None:
+    """The method that is this arm before training."""
+    run, _ = next(iter(study.arms[arm].values()))
+    name, own = (
+        "moa" if run.config["arm"]["cascade"] else "zero-shot",
+        set(arm.strip(")").replace("(", ", ").split(", ")),
+    )
+    alike = (method for method in study.methods if method.split()[0] == name)
+    return next((m for m in alike if set(m.strip(")").replace("(", ", ").split(", ")[1:]) <= own), None)
+
+
+def _ends(study: Study, arm: str) -> Curve | None:
+    (run, saved), seeds = next(iter(study.arms[arm].values())), sorted(study.arms[arm])
+    start = untrained(study, arm)
+    if run.settings.init or not (start and saved["step"]):
+        return None
+    scores = np.array([study.scores(method, seeds) for method in (start, arm)])
+    return Curve([0, saved["step"]], scores, "test problems, before and after only")
+
+
+def held_out(study: Study, arm: str) -> Curve | None:
+    """The finest curve that the runs recorded."""
+    return validated(study, arm) or _snapshots(study, arm) or _ends(study, arm)
+
+
+def comparable(study: Study) -> dict[str, Curve]:
+    """The curve of the arm in focus, and those of other arms on the same problems and steps."""
+    curves = {arm: curve for arm in (study.focus, *study.arms) if (curve := held_out(study, arm))}
+    kinds = {arm: (curve.steps, curve.source, curve.scores.shape[2]) for arm, curve in curves.items()}
+    return {arm: curve for arm, curve in curves.items() if kinds[arm] == kinds.get(study.focus)}

@@ -1,0 +1,57 @@
+"""What happened in a run or a study, in three plain sentences. No torch."""
+
+from agonlib.analysis import climb
+from agonlib.analysis.results import UNTRAINED, Study
+
+
+def _score(study: Study, method: str) -> str:
+    return f"{study.scores(method).mean():.0%}"
+
+
+def _against(study: Study, other: str) -> str:
+    """How the arm in focus stands to another method. An interval that holds zero names no winner."""
+    gap = study.difference(study.focus, other)
+    if gap is None:
+        return "on other seeds"
+    if gap.includes_zero:
+        return f"which these runs cannot tell apart from {study.focus}"
+    low, high = sorted(100 * abs(end) for end in (gap.low, gap.high))
+    side = "behind" if gap.mean > 0 else "ahead of"
+    return f"which is {100 * abs(gap.mean):.0f} points {side} {study.focus} (95% interval {low:.0f} to {high:.0f})"
+
+
+def _result(study: Study) -> str:
+    arm, start = study.focus, climb.untrained(study, study.focus)
+    steps = next(iter(study.arms[arm].values()))[1]["step"]
+    solves = f"{arm} solves {_score(study, arm)} of {study.problems} test problems"
+    if not steps:
+        return f"With no training, {solves}."
+    return f"After {steps} steps, {solves}" + (f", against {_score(study, start)} untrained." if start else ".")
+
+
+def _comparison(study: Study) -> str:
+    rivals = [arm for arm in study.arms if arm != study.focus and arm.split()[0] not in UNTRAINED]
+    others = rivals or [method for method in study.methods if method != study.focus]
+    best = max(others, key=lambda method: study.scores(method).mean())
+    kind = "other arm" if rivals else "other row of the table"
+    return f"The best {kind}, {best}, solves {_score(study, best)}, {_against(study, best)}."
+
+
+def _duels(study: Study) -> str:
+    run, _ = next(iter(study.arms[study.focus].values()))
+    late = [line for history in study.logs(study.focus) for line in history[len(history) * 3 // 4 :]]
+    total = {name: sum(line[name] for line in late) for name in ("repaired", "both_wrong", "spoiled", "both_right")}
+    wrong, right = total["repaired"] + total["both_wrong"], total["spoiled"] + total["both_right"]
+    if run.config["arm"]["exchange"] and wrong and right:
+        return (
+            f"In the last quarter of training, the challenger repaired {total['repaired'] / wrong:.0%} of the wrong "
+            f"drafts and spoiled {total['spoiled'] / right:.0%} of the right ones."
+        )
+    seeds = len(study.arms[study.focus])
+    return (
+        f"These are means of {seeds} seeds." if seeds > 1 else "This is one seed, and another may come out otherwise."
+    )
+
+
+def sentences(study: Study) -> list[str]:
+    return [_result(study), _comparison(study), _duels(study)]
