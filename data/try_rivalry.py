@@ -22,10 +22,14 @@ ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
 
 import agon  # noqa: E402
+from agonlib.analysis.climb import Curve  # noqa: E402
+from agonlib.analysis.report import text_table  # noqa: E402
+from agonlib.analysis.results import marks  # noqa: E402
+from agonlib.analysis.stats import interval  # noqa: E402
 from agonlib.arenas import maze  # noqa: E402
 from agonlib.engine import cpu  # noqa: E402
 from agonlib.measure.escalation import bits, right  # noqa: E402
-from agonlib.rollouts import Completion, Rollout, Round, Sampling  # noqa: E402
+from agonlib.rollouts import Completion, Duel, Rollout, Round, Sampling  # noqa: E402
 from agonlib.settings import preset  # noqa: E402
 from agonlib.store.runs import Run  # noqa: E402
 from agonlib.task import Problem, Splits  # noqa: E402
@@ -94,6 +98,14 @@ class WeakDrafter(agon.Game):
         return Round(duels, {"b": self.learn(self.players[1], [duel.challenge for duel in duels], step)})
 
 
+class BothRoles(agon.Game):
+    """Each player drafts for half of a step's problems and challenges on the rest, so no update is for one role."""
+
+    def play(self, problems: Sequence[Problem], step: int) -> list[Duel]:
+        half = len(problems) // 2
+        return super().play(problems[:half], 2 * step) + super().play(problems[half:], 2 * step + 1)
+
+
 def far(splits: Splits) -> Splits:
     def kept(problems: list[Problem]) -> list[Problem]:
         return [problem for problem in problems if maze.distance(problem) >= 10]
@@ -148,6 +160,17 @@ IDEAS = {
         {name: replace(arm, rotate=False) for name, arm in BONUSES.items()},
         WeakDrafter,
     ),
+    # These two came after the first seed of the others. Their controls of one player are those of "plain".
+    "fixed-roles": Idea(
+        "A drafts at every step, so it gets half of grpo's drafts and not a quarter. The pair beats plain agon by 5 "
+        "points of area, and stays behind grpo. The bonus adds under 2.",
+        {name: replace(ARMS[name], rotate=False) for name in ("agon", "coop")},
+    ),
+    "both-roles": Idea(
+        "If an update for one role undoes the other, this beats plain agon by 3 points of area. It stays behind grpo.",
+        {name: ARMS[name] for name in ("agon", "coop")},
+        BothRoles,
+    ),
 }
 
 
@@ -172,23 +195,53 @@ def trial(idea: Idea, arm: str, seed: int, lr: float, steps: int, test: bool) ->
     return {"split": key, "curve": curve}
 
 
+def table(lines: list[dict[str, Any]]) -> list[list[str]]:
+    """A row for each arm of each idea. The area is that of two passes, and the lead is paired by seed and problem."""
+    trials: dict[tuple[Any, ...], dict[str, dict[int, Any]]] = {}
+    for line in sorted(lines, key=lambda line: (line["split"] == "test", list(IDEAS).index(line["idea"]), line["lr"])):
+        key = line["idea"], line["split"], line["steps"], line["lr"]
+        trials.setdefault(key, {}).setdefault(line["arm"], {})[line["seed"]] = line["curve"]
+
+    def scores(curves: list[Any], stage: int) -> np.ndarray:  # [points, seeds, problems]
+        return marks([[point[stage] for point in curve] for curve in curves]).swapaxes(0, 1)
+
+    def area(curves: list[Any]) -> np.ndarray:
+        return Curve(list(range(len(curves[0]))), scores(curves, 1), "").area
+
+    header = "idea, problems, steps, lr, arm, seeds, area, 1 pass, 2, 3, keeps, repairs, area of agon minus this"
+    rows = [header.split(", ")]
+    for key, arms in trials.items():
+        for arm, by_seed in arms.items():
+            curves, both = list(by_seed.values()), sorted(by_seed.keys() & arms.get("agon", {}).keys())
+            a, b = (scores(curves, stage)[1:] for stage in (0, 1))
+            last = marks([curve[-1] for curve in curves]).mean((0, 2))
+            shares = [area(curves).mean(), *last, *(b[a == x].mean() if (a == x).any() else np.nan for x in (1, 0))]
+            lead = ""
+            if both and arm != "agon":
+                lead = interval(area([arms["agon"][s] for s in both]) - area([by_seed[s] for s in both])).show("+")
+            rows.append([*map(str, key), arm, str(len(curves)), *(f"{100 * x:.1f}" for x in shares), lead])
+    return rows
+
+
 def main(
     idea: tuple[str, ...] = (),
+    arm: tuple[str, ...] = (),
     seed: tuple[int, ...] = (100,),
     lr: tuple[float, ...] = (preset("maze").lr,),
     test: bool = False,
     steps: int = STEPS,
     out: Path = ROOT / "data" / "runs" / "maze",
 ) -> None:
-    """--test scores on the test problems, to confirm an idea on fresh seeds."""
+    """--arm picks some of an idea's arms. --test scores on the test problems, to confirm an idea on fresh seeds."""
     cpu.keep_freed_memory()
     out.mkdir(parents=True, exist_ok=True)
     record = Run(out)
     for name, rate, number in itertools.product(idea, lr, seed):
-        for arm in IDEAS[name].arms:
-            named = {"idea": name, "arm": arm, "seed": number, "lr": rate, "steps": steps}
+        for own in [own for own in IDEAS[name].arms if own in arm or not arm]:
+            named = {"idea": name, "arm": own, "seed": number, "lr": rate, "steps": steps}
             if not any(named.items() <= line.items() for line in record.lines("ideas.jsonl")):
-                record.append("ideas.jsonl", [named | trial(IDEAS[name], arm, number, rate, steps, test)])
+                record.append("ideas.jsonl", [named | trial(IDEAS[name], own, number, rate, steps, test)])
+    print(text_table(table(record.lines("ideas.jsonl"))))
 
 
 if __name__ == "__main__":
