@@ -106,14 +106,15 @@ def flow(tables: Mapping[str, Table], start: Policy, group: int = 8) -> Figure:
 
 
 def worth_of_bonus(table: Table, without: Table, keeps: tuple[float, ...] = (0.6, 0.95), group: int = 8) -> Figure:
-    """By how many percent accuracy rises faster under `table` than under `without`. Losses are hatched."""
+    """How much faster accuracy rises under `table` than `without`, in percent of the fastest rise on the panel."""
     figure, axes = plots.panels(len(keeps), width=3.6, height=3.6)
     for ax, keep in zip(axes, keeps, strict=True):
         plane = _plane(keep)
         plain = gain(without, plane, group)
         extra = 100 * (gain(table, plane, group) - plain) / np.abs(plain).max()
         reach = max(np.abs(extra).max(), 1e-9)
-        ax.contourf(plane.solve, plane.repair, extra, [-reach, 0, reach], colors=["#FBE3B8", "w"], hatches=["//", ""])
+        ax.contourf(plane.solve, plane.repair, extra, [-reach, 0, reach], colors=["#FBE3B8", "w"], hatches=["/", ""])
         ax.clabel(ax.contour(plane.solve, plane.repair, extra, 6, colors="k", linewidths=0.7), fontsize=8)
         _label(ax, f"keeps {keep:.0%} of right drafts")
+    figure.suptitle("Extra speed of learning, in percent. Hatched: a loss")
     return figure

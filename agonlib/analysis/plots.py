@@ -52,9 +52,9 @@ def _raw(histories: Sequence[History], key: str) -> np.ndarray:
     return np.array(values, dtype=float)
 
 
-def _weights(steps: int) -> np.ndarray:
+def _weights(seeds: int, steps: int) -> np.ndarray:
     """A bell around each step, [steps, steps]. A step has few problems, so a narrow one would show their luck."""
-    width = max(min(steps / 6, 8), steps / 20)
+    width = max(min(steps / 6, 8), steps / 25) / seeds**0.5
     bells = np.exp(-0.5 * (np.subtract.outer(range(steps), range(steps)) / width) ** 2)
     return bells / bells.sum(1, keepdims=True)
 
@@ -62,7 +62,7 @@ def _weights(steps: int) -> np.ndarray:
 def series(histories: Sequence[History], key: str) -> np.ndarray:
     """[seeds, steps], smoothed. `key` is a metric, or a role for its accuracy."""
     table = _raw(histories, key)
-    weights, known = _weights(table.shape[1]).T, np.isfinite(table)
+    weights, known = _weights(*table.shape).T, np.isfinite(table)
     return np.ma.divide(np.where(known, table, 0) @ weights, known @ weights)
 
 
@@ -116,9 +116,11 @@ def _draw_validation(ax: Any, histories: Sequence[History]) -> None:
 
 def _draw_noise(ax: Any, histories: Sequence[History], key: str, colour: str) -> None:
     """The 95% band of one seed's smoothed curve. Neighbouring steps differ by luck, which gives a step's variance."""
+    if len(histories) > 1:  # their spread is the band
+        return
     values, mean = _raw(histories, key)[0], series(histories, key)[0]
     variance = (np.diff(values) ** 2).sum() / (2 * max(1, len(values) - 1))
-    half = 1.96 * np.sqrt(variance * (_weights(len(values)) ** 2).sum(1))
+    half = 1.96 * np.sqrt(variance * (_weights(1, len(values)) ** 2).sum(1))
     ax.fill_between(range(len(values)), mean - half, mean + half, color=colour, alpha=0.15, linewidth=0)
 
 
@@ -149,12 +151,12 @@ def curves(histories: Sequence[History]) -> Figure:
     figure, (accuracy, four, reward, length, flat, gradient) = panels(3, 2, width=3.8, height=2.9)
     for role, colour, style in zip(logs.ROLES, (ORANGE, BLUE), ("--", "-"), strict=True):
         line(accuracy, series(histories, role), role, colour, style)
-        if len(histories) == 1:
-            _draw_noise(accuracy, histories, role, colour)
+        _draw_noise(accuracy, histories, role, colour)
         line(length, series(histories, f"length/{role}"), role, colour, style)
     _draw_validation(accuracy, histories)
     draw_outcomes(four, histories)
     line(reward, series(histories, "reward"), "", BLUE)
+    _draw_noise(reward, histories, "reward", BLUE)
     for key, label, colour, style in (("right", "all right", BLUE, "-"), ("wrong", "all wrong", ORANGE, "--")):
         line(flat, series(histories, f"flat/{key}"), label, colour, style)
     for player, colour, style in (("a", GREEN, "-"), ("b", PURPLE, "--")):
@@ -165,6 +167,9 @@ def curves(histories: Sequence[History]) -> Figure:
     finish(length, "Tokens in a response", percent=False)
     finish(flat, "Flat groups")
     finish(gradient, "Gradient norm", percent=False)
+    for ax in (reward, length, gradient):  # zoomed in, any wobble would look like a trend
+        ax.update_datalim([(0, 0)])
+        ax.autoscale_view()
     return figure
 
 

@@ -104,9 +104,11 @@ def duel_browser(study: Study) -> str:
 def _opening(study: Study) -> list[str]:
     """What happened: in words, as a curve, and in the task's own pictures."""
     parts = [f"<p class=lead>{escape(' '.join(summary.sentences(study)))}</p>"]
-    if climb.comparable(study):
+    if curves := climb.comparable(study):
         parts.append(image(plots.held_out(study), "the held-out curve"))
-        parts.append(f"<p>The band is the 95% interval of {escape(study.focus)}. A wiggle within it may be luck.</p>")
+        parts.append(
+            f"<p>The band is the 95% interval of {escape(study.focus)}. {summary.dip(curves[study.focus])}</p>"
+        )
     for title, caption, figure in arena.figures(study, study.focus) if (arena := arenas.of(study)) else ():
         parts += [f"<h2>{escape(title)}</h2><p>{escape(caption)}</p>", image(figure, title)]
     for run, _ in list(study.arms[study.focus].values())[:1]:
@@ -119,7 +121,7 @@ def page(study: Study) -> str:
     found = {arm: findings.of(study, arm) for arm in (study.focus, *study.arms)}
     parts = _opening(study)
     if all(histories := study.logs(study.focus)):
-        bands = "Bands span the seeds" if len(histories) > 1 else "The bands of accuracy are 95% intervals"
+        bands = "Bands span the seeds" if len(histories) > 1 else "Bands are 95% intervals"
         parts += [
             f"<h2>Training of {escape(study.focus)}</h2><p>Smoothed, since each step has other problems. {bands}.</p>",
             image(plots.outcomes(histories), "the four outcomes"),

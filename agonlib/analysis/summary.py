@@ -1,6 +1,8 @@
 """What happened in a run or a study, in three plain sentences. No torch."""
 
-from agonlib.analysis import climb
+from itertools import combinations
+
+from agonlib.analysis import climb, stats
 from agonlib.analysis.results import UNTRAINED, Study
 
 
@@ -51,6 +53,17 @@ def _duels(study: Study) -> str:
     return (
         f"These are means of {seeds} seeds." if seeds > 1 else "This is one seed, and another may come out otherwise."
     )
+
+
+def dip(curve: climb.Curve) -> str:
+    """Is the curve's largest fall more than luck? It was picked from many, so the interval errs towards a yes."""
+    means = curve.scores.mean((1, 2))
+    i, j = max(combinations(range(len(means)), 2), key=lambda pair: means[pair[0]] - means[pair[1]])
+    if means[i] <= means[j]:
+        return ""
+    fall = stats.interval(curve.scores[i] - curve.scores[j])
+    verdict = "no more than luck could give" if fall.includes_zero else "probably real"
+    return f"Its largest dip, from step {curve.steps[i]} to {curve.steps[j]}, is {fall.show()} points: {verdict}."
 
 
 def sentences(study: Study) -> list[str]:
