@@ -1,6 +1,7 @@
 """Tiny random models of the real classes, and a quick pocket game."""
 
 import os
+import shutil
 import subprocess
 import sys
 from importlib.resources import files
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
+from selenium import webdriver
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 import agon
@@ -76,6 +78,18 @@ def no_pictures(finished):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(report, "conclude", lambda study, folder, as_json=False: conclude(study, None, as_json))
         yield
+
+
+@pytest.fixture
+def browser():
+    if not (shutil.which("chromium") and shutil.which("chromedriver")):
+        pytest.skip("needs Chromium")
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    for flag in ("--headless", "--no-sandbox", "--disable-background-networking", "--disable-dev-shm-usage"):
+        options.add_argument(flag)
+    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
+        yield driver
 
 
 def same_run(ours, theirs):

@@ -144,7 +144,7 @@ def page(study: Study) -> str:
         rows = [[name, *(own[name].show() if name in own else "" for own in sections.values())] for name in names]
         parts.append(html_table([["", *sections], *rows]))
     template = Template(Path(__file__).with_name("report.html").read_text(encoding="utf-8"))
-    title = escape(f"Agon: {Path(study.settings.model).name} on {study.data}")
+    title = escape("Agon: " + " on ".join(dict.fromkeys((Path(study.settings.model).name, study.data))))
     return template.substitute(title=title, body="\n".join([*parts, duel_browser(study)]))
 
 

@@ -35,8 +35,9 @@ def _comparison(study: Study) -> str:
     rivals = [arm for arm in study.arms if arm != study.focus and arm.split()[0] not in UNTRAINED]
     others = rivals or [method for method in study.methods if method != study.focus]
     best = max(others, key=lambda method: study.scores(method).mean())
-    kind = "other arm" if rivals else "other row of the table"
-    return f"The best {kind}, {best}, solves {_score(study, best)}, {_against(study, best)}."
+    alone = {f"{study.focus}-{player}": f"Its better player alone, {player.upper()}," for player in "ab"}
+    who = alone.get(best, f"The best other method, {best},")
+    return f"{who} solves {_score(study, best)}, {_against(study, best)}."
 
 
 def _duels(study: Study) -> str:

@@ -1,5 +1,6 @@
 """The maze arena: walk from one cell to another on a fixed map that the player never sees. See docs/maze.md."""
 
+import itertools
 import re
 from functools import cache
 
@@ -85,10 +86,17 @@ def splits() -> Splits:
     return split_by_hash(problem for goal in GOALS for problem in _towards(goal))
 
 
+def fault(problem: Problem, route: list[int]) -> str | None:
+    """Why a route is wrong, or None for a right one."""
+    if not all(there in EXITS.get(here, ()) for here, there in itertools.pairwise(route)):
+        return "through a wall"
+    if route[:1] + route[-1:] != cells(problem.text):
+        return "lost"
+    return "too long" if len(route) - 1 > distance(problem) + DETOUR else None
+
+
 def grade(problem: Problem, answer: str) -> bool:
-    route = cells(answer)
-    joined = all(there in EXITS.get(here, ()) for here, there in zip(route, route[1:], strict=False))
-    return joined and route[:1] + route[-1:] == cells(problem.text) and len(route) - 1 <= distance(problem) + DETOUR
+    return fault(problem, cells(answer)) is None
 
 
 def ask(text: str) -> Problem:

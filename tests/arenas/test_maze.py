@@ -9,9 +9,11 @@ import pytest
 from conftest import QUICK, ROOT, make_game, refusal, weights
 from PIL import Image
 from scipy.sparse.csgraph import floyd_warshall
+from selenium.webdriver.support.ui import Select
 
 import eval as evaluate
 import train
+from agonlib.analysis import report, summary
 from agonlib.analysis.arenas import maze as pictures
 from agonlib.analysis.results import Study
 from agonlib.arenas import maze
@@ -130,3 +132,19 @@ def test_a_run_can_be_asked_and_animated(run, finished, tmp_path, capsys):
         assert film.n_frames > 4
     assert "new .gif" in refusal(capsys, evaluate.main, run.path, "--animate", gif)
     assert "--preset maze" in refusal(capsys, evaluate.main, finished, "--animate", tmp_path / "other.gif")
+
+
+def test_the_report_opens_with_words_curve_and_maps_and_fits_wide_and_narrow_screens(run, browser, tmp_path):
+    (page := tmp_path / "report.html").write_text(report.page(Study([run])), encoding="utf-8")
+    browser.get(page.as_uri())
+    assert browser.find_element("css selector", "h1 + p").text == " ".join(summary.sentences(Study([run])))
+    names = [image.get_attribute("alt") for image in browser.find_elements("tag name", "img")]
+    assert names[:3] == ["the held-out curve", "The frontier", "Success by distance"]
+    for width in (1280, 360):
+        screen = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+        assert browser.execute_script("return document.documentElement.scrollWidth") <= width
+        assert min(browser.execute_script("return [...document.images].map(image => image.width)")) > 240
+    Select(browser.find_element("id", "step")).select_by_visible_text("1")
+    drawn = browser.find_elements("css selector", "article:not([hidden]) img")
+    assert len(drawn) == sum(duel["step"] == 1 for duel in run.lines("transcripts.jsonl")) > 0

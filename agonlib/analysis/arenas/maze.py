@@ -21,6 +21,7 @@ from agonlib.task import Problem, identify
 
 _BANDS = [(2, 4), (5, 7), (8, 10), (11, 13), (14, 16)]  # of distances
 _SHADES = ListedColormap(["white", "#F5D08A", "#BFE1F5", "#3F8FC0"])  # neither, only A, only B, both
+_TIGHT = {"borderaxespad": 0, "labelspacing": 0.2, "handletextpad": 0.5, "markerscale": 0.6}
 _WALLS = [
     [(x + (dx - dy) / 2, y + (dy - dx) / 2), (x + (dx + dy) / 2, y + (dy + dx) / 2)]
     for y, x in (divmod(cell, 10) for cell in maze.CELLS)
@@ -59,19 +60,20 @@ def _draw_duel(ax: Any, record: logs.Record, shown: tuple[float, float] = (1, 1)
     for role, route, share, (colour, style, shift) in zip(logs.ROLES, both, shown, looks, strict=True):
         side, walked = record[role], _xy(route[: round(share * len(route))]) + shift
         paid = f", paid {side['reward']:g}" if "reward" in side else ""
-        label = f"{side['player'].upper()}'s {role}" + f": {logs.verdict(side)}{paid}" * (share == 1)
+        verdict = "right" if side["correct"] else maze.fault(Problem(record["problem"]), route) or "wrong"
+        label = f"{side['player'].upper()}'s {role}" + f": {verdict}{paid}" * (share == 1)
         ax.plot(*walked, color=colour, linestyle=style, linewidth=2.6, label=plots.plain(label))
         if share == 1 and not side["correct"]:
             ax.plot(*walked[:, -1:], "X", color=colour, markeredgecolor="white", markersize=10, zorder=6)
     if parting is not None and shown[1] == 1:
-        ax.plot(*_xy([parting]), "D", color="white", markeredgecolor="black", markersize=7, zorder=5, label="they part")
-    ax.legend(loc="upper left", bbox_to_anchor=(0, 0), frameon=False, fontsize=9, borderaxespad=0, labelspacing=0.2)
+        ax.plot(*_xy([parting]), "D", color="black", fillstyle="none", markersize=12, zorder=5, label="they part")
+    ax.legend(loc="upper left", bbox_to_anchor=(0, 0), frameon=False, fontsize=8.5, **_TIGHT)
 
 
 def duel(record: logs.Record) -> Figure:
     """A line of transcripts.jsonl: both routes from the dot to the star, where they part, and what each was paid."""
-    figure = Figure((2.8, 3.4))
-    _draw_duel(figure.add_axes((0, 0.18, 1, 0.82)), record)
+    figure = Figure((3.0, 3.5))
+    _draw_duel(figure.add_axes((0, 0.16, 1, 0.84)), record)
     return figure
 
 
@@ -116,7 +118,7 @@ def by_distance(study: Study, arm: str) -> Figure:
     curves = {title: curve for title, key in named.items() if (curve := climb.validated(study, arm, key))}
     if not curves:
         raise UserError(f"{arm} has no validation scores: train it with --eval-every above 0.")
-    starts = (Problem(f"from {start} to {goal}") for goal in maze.GOALS for start in maze.CELLS)
+    starts = (maze.make_problem(start, goal) for goal in maze.GOALS for start in maze.CELLS)
     lengths = {identify(problem): maze.distance(problem) for problem in starts}
     far = np.array([lengths[name] for name in climb.validations(study, arm)[0]["problems"]])
     bands = {f"{a} to {b} ({own.sum()})": own for a, b in _BANDS if (own := (a <= far) & (far <= b)).any()}
@@ -153,7 +155,8 @@ def _frames(study: Study, arm: str) -> Iterator[tuple[Figure, int]]:
     left, middle = (figure.add_axes((x, 0.17, 0.3, 0.73)) for x in (0.005, 0.32))
     right = figure.add_axes((0.69, 0.19, 0.295, 0.7))
     for i, (step, cells) in enumerate(reached.items()):
-        middle.clear(), right.clear()
+        middle.clear()
+        right.clear()
         _draw_reach(middle, list(cells.values()), 1)
         middle.set_title("Who finds the star alone")
         middle.text(-0.4, 10.4, "dark: both, a letter: one, white: neither" * (len(cells) > 1), fontsize=9)
