@@ -1,10 +1,9 @@
 """When does rivalry pay? Try ideas in the maze, each beside controls with the same rollouts, passes and lessons.
 
-    python data/try_rivalry.py --idea halves far --seed 100 101     train, and score on validation problems
-    python data/try_rivalry.py                                      print the table of what is recorded
+    python data/try_rivalry.py --idea halves far --seed 100 101
 
 Each trial adds a line to data/runs/maze/ideas.jsonl; those already there are skipped. Every prediction below was
-committed before its trials ran. docs/rivalry.md has what came of them.
+committed before its trials ran. rivalry_table.py prints what came of them, and docs/rivalry.md reads it.
 """
 
 import itertools
@@ -22,10 +21,6 @@ ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
 
 import agon  # noqa: E402
-from agonlib.analysis.climb import Curve  # noqa: E402
-from agonlib.analysis.report import text_table  # noqa: E402
-from agonlib.analysis.results import marks  # noqa: E402
-from agonlib.analysis.stats import interval  # noqa: E402
 from agonlib.arenas import maze  # noqa: E402
 from agonlib.engine import cpu  # noqa: E402
 from agonlib.measure.escalation import bits, right  # noqa: E402
@@ -70,10 +65,8 @@ class Disputed(agon.Game):
 
     def round(self, problems: Sequence[Problem], step: int) -> Round:
         weights, seen = np.array(list(self.disputes.values())), list(self.disputes)
-        count, rng = (
-            min(len(problems) // 2, np.count_nonzero(weights)),
-            np.random.default_rng([self.settings.seed, step]),
-        )
+        count = min(len(problems) // 2, int(np.count_nonzero(weights)))
+        rng = np.random.default_rng([self.settings.seed, step])
         again = [seen[i] for i in rng.choice(len(seen), count, False, weights / weights.sum())] if count else []
         played = super().round([*again, *problems[count:]], step)
         for problem, duels in itertools.groupby(played.duels, lambda duel: duel.draft.problem):
@@ -192,39 +185,11 @@ def trial(idea: Idea, arm: str, seed: int, lr: float, steps: int, test: bool) ->
         game.round(task.batch(seed, step, game.settings.problems), step)
         if (step + 1) % (steps // 4) == 0:
             curve.append(passes(game, problems, 2 + (step + 1 == steps), key))
-    return {"split": key, "curve": curve}
-
-
-def table(lines: list[dict[str, Any]]) -> list[list[str]]:
-    """A row for each arm of each idea. The area is that of two passes, and the lead is paired by seed and problem."""
-    trials: dict[tuple[Any, ...], dict[str, dict[int, Any]]] = {}
-    for line in sorted(lines, key=lambda line: (line["split"] == "test", list(IDEAS).index(line["idea"]), line["lr"])):
-        key = line["idea"], line["split"], line["steps"], line["lr"]
-        trials.setdefault(key, {}).setdefault(line["arm"], {})[line["seed"]] = line["curve"]
-
-    def scores(curves: list[Any], stage: int) -> np.ndarray:  # [points, seeds, problems]
-        return marks([[point[stage] for point in curve] for curve in curves]).swapaxes(0, 1)
-
-    def area(curves: list[Any]) -> np.ndarray:
-        return Curve(list(range(len(curves[0]))), scores(curves, 1), "").area
-
-    header = "idea, problems, steps, lr, arm, seeds, area, 1 pass, 2, 3, keeps, repairs, area of agon minus this"
-    rows = [header.split(", ")]
-    for key, arms in trials.items():
-        for arm, by_seed in arms.items():
-            curves, both = list(by_seed.values()), sorted(by_seed.keys() & arms.get("agon", {}).keys())
-            a, b = (scores(curves, stage)[1:] for stage in (0, 1))
-            last = marks([curve[-1] for curve in curves]).mean((0, 2))
-            shares = [area(curves).mean(), *last, *(b[a == x].mean() if (a == x).any() else np.nan for x in (1, 0))]
-            lead = ""
-            if both and arm != "agon":
-                lead = interval(area([arms["agon"][s] for s in both]) - area([by_seed[s] for s in both])).show("+")
-            rows.append([*map(str, key), arm, str(len(curves)), *(f"{100 * x:.1f}" for x in shares), lead])
-    return rows
+    return {"curve": curve}
 
 
 def main(
-    idea: tuple[str, ...] = (),
+    idea: tuple[str, ...],
     arm: tuple[str, ...] = (),
     seed: tuple[int, ...] = (100,),
     lr: tuple[float, ...] = (preset("maze").lr,),
@@ -233,15 +198,17 @@ def main(
     out: Path = ROOT / "data" / "runs" / "maze",
 ) -> None:
     """--arm picks some of an idea's arms. --test scores on the test problems, to confirm an idea on fresh seeds."""
+    if not set(idea) <= set(IDEAS) or steps < 4 or steps % 4:
+        sys.exit(f"error: choose each --idea from {', '.join(IDEAS)}, and --steps as a multiple of 4.")
     cpu.keep_freed_memory()
     out.mkdir(parents=True, exist_ok=True)
     record = Run(out)
     for name, rate, number in itertools.product(idea, lr, seed):
         for own in [own for own in IDEAS[name].arms if own in arm or not arm]:
             named = {"idea": name, "arm": own, "seed": number, "lr": rate, "steps": steps}
+            named["split"] = "test" if test else "validation"
             if not any(named.items() <= line.items() for line in record.lines("ideas.jsonl")):
                 record.append("ideas.jsonl", [named | trial(IDEAS[name], own, number, rate, steps, test)])
-    print(text_table(table(record.lines("ideas.jsonl"))))
 
 
 if __name__ == "__main__":

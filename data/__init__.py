@@ -1,0 +1,1 @@
+"""The scripts that make the shipped models and try settings on them."""
