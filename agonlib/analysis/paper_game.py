@@ -2,7 +2,7 @@
 
 A draft is right with chance `solve`. The challenger is right with chance `keep` after a right draft, and `repair`
 after a wrong one. Each chance is the sigmoid of a logit, and the logits are what learns. The two players are twins
-that swap roles, so one policy stands for both. docs/maze.md says what follows, and what the maze made of it.
+that swap roles, so one policy stands for both. docs/rivalry.md says what follows, and what the maze made of it.
 """
 
 import itertools
@@ -17,7 +17,7 @@ from scipy.special import expit, logit
 from agonlib.analysis import plots
 
 Table = Mapping[tuple[bool, bool], tuple[float, float]]  # as agon.AGON
-_CELLS = list(itertools.product((True, False), repeat=2))  # (the draft is right, the challenge is right)
+_CELLS = [(a, b) for a in (True, False) for b in (True, False)]  # (the draft is right, the challenge is right)
 _DRAFT, _CHALLENGE = np.array(_CELLS, dtype=float).T
 
 
@@ -57,8 +57,7 @@ def expected_update(table: Table, policy: Policy, group: int = 8) -> Policy:
     counts, orders = _groups(group)
     chances = orders * (cells[..., None, :] ** counts).prod(-1)  # the multinomial                      [..., G]
     drafter, challenger = (
-        chances @ (counts * _advantages(paid, counts)) / group
-        for paid in np.array([table[cell] for cell in _CELLS], dtype=float).T
+        chances @ (counts * _advantages(paid, counts)) / group for paid in np.array([table[cell] for cell in _CELLS]).T
     )
     challenger = challenger * (_CHALLENGE - after)  # for a coin of chance p, d log p / d logit = outcome - p
     return Policy((drafter * (_DRAFT - solve)).sum(-1), challenger @ _DRAFT, challenger @ (1 - _DRAFT))
