@@ -27,9 +27,10 @@ def validations(study: Study, arm: str) -> list[dict[str, Any]]:
 
 def validated(study: Study, arm: str, key: str = "pass@1") -> Curve | None:
     """`key` is pass@1 or draft, or a player's name for the problems that the task follows."""
-    saved = [each["steps"] for each in validations(study, arm)]
-    steps = sorted(int(t) for t in saved[0] if all(key in own.get(t, ()) for own in saved)) if saved else []
-    if len(steps) < 2:
+    (run, scored), saved = next(iter(study.arms[arm].values())), [each["steps"] for each in validations(study, arm)]
+    steps = [t for t in range(scored["step"] + 1) if saved and all(key in own.get(str(t), ()) for own in saved)]
+    # --eval-every may change on resuming, and part of a curve would pass for the whole.
+    if len(steps) < 2 or steps[0] > 0 or (run.finished and steps[-1] < scored["step"]):
         return None
     return Curve(steps, marks([[own[str(t)][key] for own in saved] for t in steps]), "validation problems")
 

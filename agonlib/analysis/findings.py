@@ -62,7 +62,8 @@ def _climb(study: Study, arm: str) -> Findings:
         a, b = drafts.scores[1:], curve.scores[1:]
         found["right drafts kept, over training"] = proportion(ratio((a * b).mean(0), a.mean(0)))
         found["wrong drafts repaired, over training"] = proportion(ratio(((1 - a) * b).mean(0), 1 - a.mean(0)))
-    if quarter := min(map(len, histories := study.logs(arm))) // 4:
+    run, histories = next(iter(study.arms[arm].values()))[0], study.logs(arm)
+    if run.config["arm"]["exchange"] and (quarter := min(curve.steps[-1], *map(len, histories)) // 4):
         x = np.array([[logs.accuracy(line, "challenge") for line in own[: 4 * quarter]] for own in histories])
         gain = x[:, -quarter:] - x[:, quarter : 2 * quarter]
         found["challenger in training, last quarter minus second"] = interval(gain)

@@ -2,8 +2,10 @@
 
 from itertools import combinations
 
+from scipy.special import ndtri
+
 from agonlib.analysis import climb, stats
-from agonlib.analysis.results import UNTRAINED, Study
+from agonlib.analysis.results import Study
 
 
 def _score(study: Study, method: str) -> str:
@@ -24,16 +26,16 @@ def _against(study: Study, other: str) -> str:
 
 def _result(study: Study) -> str:
     arm, start = study.focus, climb.untrained(study, study.focus)
-    steps = next(iter(study.arms[arm].values()))[1]["step"]
+    run, saved = next(iter(study.arms[arm].values()))
     solves = f"{arm} solves {_score(study, arm)} of {study.problems} test problems"
-    if not steps:
+    if not saved["step"]:
         return f"With no training, {solves}."
-    return f"After {steps} steps, {solves}" + (f", against {_score(study, start)} untrained." if start else ".")
+    steps = f"{saved['step']} step{'s' * (saved['step'] > 1)}" + " on top of an earlier run" * bool(run.settings.init)
+    return f"After {steps}, {solves}" + (f", against {_score(study, start)} untrained." if start else ".")
 
 
 def _comparison(study: Study) -> str:
-    rivals = [arm for arm in study.arms if arm != study.focus and arm.split()[0] not in UNTRAINED]
-    others = rivals or [method for method in study.methods if method != study.focus]
+    others = [method for method in study.headline() if method != study.focus]
     best = max(others, key=lambda method: study.scores(method).mean())
     alone = {f"{study.focus}-{player}": f"Its better player alone, {player.upper()}," for player in "ab"}
     who = alone.get(best, f"The best other method, {best},")
@@ -41,8 +43,8 @@ def _comparison(study: Study) -> str:
 
 
 def _duels(study: Study) -> str:
-    run, _ = next(iter(study.arms[study.focus].values()))
-    late = [line for history in study.logs(study.focus) for line in history[len(history) * 3 // 4 :]]
+    run, saved = next(iter(study.arms[study.focus].values()))
+    late = [line for history in study.logs(study.focus) for line in history[saved["step"] * 3 // 4 : saved["step"]]]
     total = {name: sum(line[name] for line in late) for name in ("repaired", "both_wrong", "spoiled", "both_right")}
     wrong, right = total["repaired"] + total["both_wrong"], total["spoiled"] + total["both_right"]
     if run.config["arm"]["exchange"] and wrong and right:
@@ -57,14 +59,16 @@ def _duels(study: Study) -> str:
 
 
 def dip(curve: climb.Curve) -> str:
-    """Is the curve's largest fall more than luck? It was picked from many, so the interval errs towards a yes."""
-    means = curve.scores.mean((1, 2))
-    i, j = max(combinations(range(len(means)), 2), key=lambda pair: means[pair[0]] - means[pair[1]])
+    """Is the curve's largest fall more than luck?"""
+    means, pairs = curve.scores.mean((1, 2)), list(combinations(range(len(curve.steps)), 2))
+    i, j = max(pairs, key=lambda pair: means[pair[0]] - means[pair[1]])
     if means[i] <= means[j]:
         return ""
     fall = stats.interval(curve.scores[i] - curve.scores[j])
-    verdict = "no more than luck could give" if fall.includes_zero else "probably real"
-    return f"Its largest dip, from step {curve.steps[i]} to {curve.steps[j]}, is {fall.show()} points: {verdict}."
+    wider = ndtri(1 - 0.025 / len(pairs)) / ndtri(0.975)  # Bonferroni: it was picked as the worst of all pairs
+    verdict = "probably real" if fall.mean > wider * (fall.mean - fall.low) else "no more than luck could give"
+    where = f"from step {curve.steps[i]} to {curve.steps[j]}"
+    return f"Its largest dip, {100 * fall.mean:.1f} points {where}, is {verdict}."
 
 
 def sentences(study: Study) -> list[str]:

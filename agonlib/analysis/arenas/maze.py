@@ -43,10 +43,8 @@ def _draw_map(ax: Any, goal: int, size: float = 1.0) -> None:
 
 def routes(record: logs.Record) -> tuple[list[int], list[int], int | None]:
     """The two routes that were graded, and the last cell that they share if they then part."""
-    texts = (record[role]["text"] for role in logs.ROLES)
-    draft, challenge = (
-        [cell for cell in maze.cells(parse(text).answer or parse(text).summary) if cell in maze.CELLS] for text in texts
-    )
+    said = (parse(record[role]["text"], finished=record[role]["finished"]) for role in logs.ROLES)
+    draft, challenge = ([cell for cell in maze.cells(x.answer or x.summary) if cell in maze.CELLS] for x in said)
     shared = next((i for i, (a, b) in enumerate(zip([*draft, -1], [*challenge, -2], strict=False)) if a != b))
     return draft, challenge, draft[shared - 1] if shared and draft != challenge else None
 
@@ -81,7 +79,7 @@ def _reached(study: Study, arm: str) -> dict[int, dict[str, np.ndarray]]:
     """By step and player, the cells from which the first seed reaches the followed goal: [10, 10] of 0 and 1."""
     curves = {player: curve for player in "ab" if (curve := climb.validated(study, arm, player))}
     if not curves:
-        raise UserError(f"{arm} has no record of its frontier: train it on the maze with --eval-every above 0.")
+        raise UserError(f"{arm} has no record of its frontier: train it with --eval-every above 0 throughout.")
     return {
         step: {player: np.insert(c.scores[i, 0], maze.FOLLOWED, 0).reshape(10, 10) for player, c in curves.items()}
         for i, step in enumerate(curves["a"].steps)
@@ -125,7 +123,8 @@ def by_distance(study: Study, arm: str) -> Figure:
     figure, axes = plots.panels(len(curves), width=5.2, height=3.0)
     for ax, (title, curve) in zip(axes, curves.items(), strict=True):
         shares = np.array([curve.scores[:, :, own].mean((1, 2)) for own in bands.values()])
-        drawn = ax.pcolormesh(curve.steps, range(len(bands)), shares, cmap="cividis", vmin=0, vmax=1)
+        edges = [0, *np.convolve(curve.steps, [0.5, 0.5], "valid"), curve.steps[-1]]
+        drawn = ax.pcolormesh(edges, np.arange(len(bands) + 1) - 0.5, shares, cmap="cividis", vmin=0, vmax=1)
         ax.set_yticks(range(len(bands)), bands if ax is axes[0] else [""] * len(bands))
         ax.set(title=f"{title} is right", xlabel="step")
     axes[0].set_ylabel("distance (problems)")
