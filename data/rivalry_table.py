@@ -10,10 +10,10 @@ import tyro
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
 
-from agonlib.analysis.climb import Curve  # noqa: E402
+from agonlib.analysis.climb import Curve, kept_and_repaired  # noqa: E402
 from agonlib.analysis.report import text_table  # noqa: E402
 from agonlib.analysis.results import marks  # noqa: E402
-from agonlib.analysis.stats import interval, ratio  # noqa: E402
+from agonlib.analysis.stats import interval  # noqa: E402
 from agonlib.store.runs import Run  # noqa: E402
 
 MEASURES = ("area", "1 pass", "2 passes", "3 passes", "keeps", "repairs")
@@ -23,8 +23,7 @@ LEADS = (("area", "grpo"), ("area", "coop"), ("keeps", "coop"), ("repairs", "coo
 def measured(curves: list[Any]) -> dict[str, np.ndarray]:
     """From each seed's curve, [seeds, problems]. The area is that of two passes, for every arm."""
     drafts, answers = (marks([[point[i] for point in curve] for curve in curves]).swapaxes(0, 1) for i in (0, 1))
-    a, b = drafts[1:], answers[1:]  # while training
-    shares = [ratio((drafted * b).mean(0), drafted.mean(0)) for drafted in (a, 1 - a)]
+    shares = kept_and_repaired(drafts, answers)
     last = marks([curve[-1] for curve in curves]).swapaxes(0, 1)
     return dict(zip(MEASURES, [Curve(list(range(len(answers))), answers, "").area, *last, *shares], strict=True))
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agonlib.analysis.results import Study, marks
+from agonlib.analysis.stats import ratio
 
 
 class Curve(NamedTuple):
@@ -19,6 +20,12 @@ class Curve(NamedTuple):
         return np.tensordot(widths, (self.scores[1:] + self.scores[:-1]) / 2, 1)
 
 
+def kept_and_repaired(drafts: np.ndarray, answers: np.ndarray) -> list[np.ndarray]:
+    """Right answers after right drafts, and after wrong ones, once training has begun. Two of [seeds, problems]."""
+    a, b = drafts[1:], answers[1:]
+    return [ratio((drafted * b).mean(0), drafted.mean(0)) for drafted in (a, 1 - a)]
+
+
 def validations(study: Study, arm: str) -> list[dict[str, Any]]:
     """Each seed's validation.json, or nothing unless every seed has one."""
     runs = [run for _, (run, _) in sorted(study.arms[arm].items())]
@@ -27,7 +34,7 @@ def validations(study: Study, arm: str) -> list[dict[str, Any]]:
 
 def validated(study: Study, arm: str, key: str = "pass@1") -> Curve | None:
     """`key` is pass@1 or draft, or a player's name for the problems that the task follows."""
-    (run, scored), saved = next(iter(study.arms[arm].values())), [each["steps"] for each in validations(study, arm)]
+    (run, scored), saved = study._first(arm), [each["steps"] for each in validations(study, arm)]
     steps = [t for t in range(scored["step"] + 1) if saved and all(key in own.get(str(t), ()) for own in saved)]
     # --eval-every may change on resuming, and part of a curve would pass for the whole.
     if len(steps) < 2 or steps[0] > 0 or (run.finished and steps[-1] < scored["step"]):
@@ -44,19 +51,19 @@ def _snapshots(study: Study, arm: str) -> Curve | None:
     return Curve(steps, np.mean(both, 0), "test problems, in both directions")
 
 
+def _label(name: str) -> set[str]:
+    """The settings in a row's name: "agon (lr=0.001, rank=8)" has two."""
+    return set(name.strip(")").replace("(", ", ").split(", ")[1:])
+
+
 def untrained(study: Study, arm: str) -> str | None:
     """The method that is this arm before training."""
-    run, _ = next(iter(study.arms[arm].values()))
-    name, own = (
-        "moa" if run.config["arm"]["cascade"] else "zero-shot",
-        set(arm.strip(")").replace("(", ", ").split(", ")),
-    )
-    alike = (method for method in study.methods if method.split()[0] == name)
-    return next((m for m in alike if set(m.strip(")").replace("(", ", ").split(", ")[1:]) <= own), None)
+    name = "moa" if study._first(arm)[0].config["arm"]["cascade"] else "zero-shot"
+    return next((m for m in study.methods if m.split()[0] == name and _label(m) <= _label(arm)), None)
 
 
 def _ends(study: Study, arm: str) -> Curve | None:
-    (run, saved), seeds = next(iter(study.arms[arm].values())), sorted(study.arms[arm])
+    (run, saved), seeds = study._first(arm), sorted(study.arms[arm])
     start = untrained(study, arm)
     if run.settings.init or not (start and saved["step"]):
         return None

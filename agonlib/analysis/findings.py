@@ -59,10 +59,10 @@ def _climb(study: Study, arm: str) -> Findings:
     if lead and alike and arm != study.focus and study.arms[arm].keys() == study.arms[study.focus].keys():
         found[f"area of {study.focus} minus this"] = interval(lead.area - curve.area)
     if drafts := climb.validated(study, arm, "draft"):
-        a, b = drafts.scores[1:], curve.scores[1:]
-        found["right drafts kept, over training"] = proportion(ratio((a * b).mean(0), a.mean(0)))
-        found["wrong drafts repaired, over training"] = proportion(ratio(((1 - a) * b).mean(0), 1 - a.mean(0)))
-    run, histories = next(iter(study.arms[arm].values()))[0], study.logs(arm)
+        kept, repaired = climb.kept_and_repaired(drafts.scores, curve.scores)
+        found["right drafts kept, over training"] = proportion(kept)
+        found["wrong drafts repaired, over training"] = proportion(repaired)
+    run, histories = study._first(arm)[0], study.logs(arm)
     if run.config["arm"]["exchange"] and (quarter := min(curve.steps[-1], *map(len, histories)) // 4):
         x = np.array([[logs.accuracy(line, "challenge") for line in own[: 4 * quarter]] for own in histories])
         gain = x[:, -quarter:] - x[:, quarter : 2 * quarter]
@@ -86,7 +86,7 @@ def direction(study: Study, arm: str) -> Findings:
 def blind_spots(study: Study, arm: str) -> Findings:
     """Overlap: of the problems that either of two samples gets wrong, the share that both do."""
     n = study.settings.eval_samples
-    if n < 2 or next(iter(study.arms[arm].values()))[0].config["arm"]["players"] < 2:
+    if n < 2 or study._first(arm)[0].config["arm"]["players"] < 2:
         return {}
     a, b = ((1 - alone(study, arm, player)).mean(2) for player in "ab")
     twice = np.mean([x * (n * x - 1) / (n - 1) for x in (a, b)], 0)  # two samples of one player, both wrong

@@ -207,6 +207,10 @@ class Study:
             notes.append(f"The grader failed on {failures} answers, which count as not right.")
         return notes
 
+    def _first(self, arm: str) -> tuple[Run, dict[str, Any]]:
+        """One run of an arm and its outcomes, for what all of its seeds share."""
+        return next(iter(self.arms[arm].values()))
+
     def logs(self, arm: str, name: str = "metrics.jsonl") -> list[list[dict[str, Any]]]:
         """One log for each seed."""
         return [run.lines(name) for _, (run, _) in sorted(self.arms[arm].items())]

@@ -4,7 +4,7 @@ from statistics import fmean
 
 from agonlib.engine.seams import Game
 from agonlib.measure.escalation import bits, right
-from agonlib.measure.evaluation import pick, play
+from agonlib.measure.evaluation import _partial, pick, play
 from agonlib.rollouts import Sampling
 from agonlib.store.runs import Run
 from agonlib.task import identify
@@ -28,6 +28,6 @@ def validate(run: Run, game: Game, done: int) -> dict[str, float]:
     run.write("validation.json", asked | {"steps": steps})
 
     line = {name: fmean(right(rollouts)) for name, rollouts in named.items()}
-    if any(0 < r.correct < 1 for r in stages[-1]):
+    if _partial(stages[-1]):
         line["score"] = fmean(r.correct for r in stages[-1])
     return {f"validation/{name}": round(value, 4) for name, value in line.items()}

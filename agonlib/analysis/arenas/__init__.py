@@ -8,6 +8,6 @@ from agonlib.plugins import discover
 
 
 def of(study: Study) -> ModuleType | None:
-    run, _ = next(iter(study.arms[study.focus].values()))
+    run, _ = study._first(study.focus)
     module = discover(__name__, __path__).get(run.settings.data)
     return import_module(module) if module and run.config["task"] == run.settings.data else None
