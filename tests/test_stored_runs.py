@@ -1,0 +1,49 @@
+"""Run folders of format 2, as commit 0a0c78f wrote them. test_release.py has those of format 1.
+
+Each is `train(preset("maze", steps=2, problems=3, group=4, rank=1, ...))`, once finished and once cut after a step.
+`latent` and `other_model` play on `narrow`, a maze model of width 32 that does not ship with Agon.
+"""
+
+import json
+import shutil
+
+import pytest
+from conftest import ROOT
+
+import eval as evaluate
+import train
+from agonlib.store.runs import Run
+
+STORED = ROOT / "tests" / "release" / "format2"
+
+
+@pytest.fixture(params=["agon", "latent", "critic", "council", "file", "other_model"])
+def stored(request, tmp_path, monkeypatch):
+    """A copy, beside the model and the arm's file that its runs name."""
+    shutil.copytree(STORED / request.param, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(STORED / "narrow", tmp_path / "narrow")
+    shutil.copy(STORED / "mine.py", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return STORED / request.param
+
+
+def rounded(text):
+    return json.loads(text, parse_float=lambda x: round(float(x), 6))
+
+
+def test_a_finished_run_opens_and_its_weights_score_the_same(stored, tmp_path, capsys, no_pictures):
+    evaluate.main(["finished", "--json"])
+    assert rounded(capsys.readouterr().out) == rounded((stored / "finished.json").read_text())
+
+    (tmp_path / "finished" / "outcomes.json").unlink()
+    game, step = evaluate.load_game("finished")
+    train.train(game.settings, "finished", resume=True)
+    assert step == 2 and Run("finished").read("outcomes.json") == Run(stored / "finished").read("outcomes.json")
+
+
+def test_a_cut_run_goes_on_as_it_would_have(stored):
+    train.train(Run("cut").settings, "cut", resume=True)
+    uncut = Run(stored / "finished").lines("metrics.jsonl")
+    assert Run("cut").finished and len(uncut) == 2
+    for ours, theirs in zip(Run("cut").lines("metrics.jsonl"), uncut, strict=True):
+        assert {key: ours[key] for key in theirs} == pytest.approx(theirs, rel=0.01, abs=1e-6)
