@@ -108,10 +108,10 @@ class Game:
 
     def __init__(self, arm: Arm, task: Task, settings: Settings) -> None:
         self.arm, self.task, self.settings, self.channel = arm, task, settings, Channel.of(arm.channel)
-        base = Base(settings.model, settings.thinking, settings.dtype)
+        base = Base.of(settings.model, settings)
         self.players, self.coach = [Player("a", base, settings, noise=0.0)], arm.coach or Coach()
         if arm.players > 1:
-            base_b = Base(settings.model_b, settings.thinking, settings.dtype) if settings.model_b else base
+            base_b = Base.of(settings.model_b, settings) if settings.model_b else base
             self.players += [Player(chr(ord("a") + i), base_b, settings, B_NOISE) for i in range(1, arm.players)]
         self.channel.attach(self)
         self.coach.attach(self)

@@ -22,7 +22,7 @@ from agonlib.measure import _tasks
 from agonlib.problems import sources, tasks
 from agonlib.responses import parse
 from agonlib.rollouts import Sampling
-from agonlib.settings import SHIPPED, Settings, flag, preset
+from agonlib.settings import SHIPPED, Settings, choose_preset, flag, preset
 from agonlib.store import logs, rules, runs
 from agonlib.store.runs import Run
 from agonlib.task import Problem, Splits, Task
@@ -59,6 +59,8 @@ class Flags:
     """With --data and no run: score this untrained model, a hub id or a folder."""
     max_tokens: int | None = None
     """With --model: the cap on a response."""
+    bits: Literal[4, 16] = 4
+    """With --model: 4 stores its MLPs in NF4, as training does. 16 rounds nothing."""
     instruction: str | None = None
     """With --data: replaces the task's sentence in the prompt."""
     grader: Literal["auto", "math", "text", "choice"] = "auto"
@@ -70,7 +72,7 @@ class Flags:
 
 
 _JOBS = {"ask", "responses", "data", "escalation", "predict", "export", "animate", "argue"}
-_GOES_WITH = {"eval_problems": "data", "model": "data", "max_tokens": "model", "instruction": "data"}
+_GOES_WITH = {"eval_problems": "data", "model": "data", "max_tokens": "model", "bits": "model", "instruction": "data"}
 
 
 def load_game(folder: Path | str, task: Task | None = None, arm: "agon.Arm | None" = None) -> tuple["agon.Game", int]:
@@ -109,7 +111,7 @@ def _load(run: Run, task: Task, arm: "agon.Arm | None" = None) -> tuple["agon.Ga
     missing = " and ".join(f"the {part} {saved[part]}" for part in lacking)
     if "channel" in lacking:
         raise UserError(f"{run.path} was trained with {missing}: pass its arm to eval.load_game(folder, arm=...).")
-    game = agon.Game(arm, task.withholding(run.settings.withhold), run.settings)
+    game = agon.Game(arm, run.prompted(task).withholding(run.settings.withhold), run.settings)
     return game, checkpoints.load_checkpoint(run, game.players), missing
 
 
@@ -217,8 +219,8 @@ def _score_untrained(model: str, flags: Flags) -> None:
     from agonlib.engine import distributed
     from agonlib.measure import finish
 
-    name = model if model in SHIPPED else "gpu" if distributed.device().type == "cuda" else "smol"
-    task, settings = _other_task(preset(name, arm="moa", model=model, data=flags.data), flags)
+    name = model if model in SHIPPED else choose_preset(model, flags.data, distributed.device().type == "cuda")[0]
+    task, settings = _other_task(preset(name, arm="moa", model=model, data=flags.data, bits=flags.bits), flags)
     print(f"Scoring {model} untrained, with the preset {name} and {settings.max_tokens} tokens.", file=sys.stderr)
     game = agon.Game(agon.ARMS["moa"], task, settings)
     with TemporaryDirectory() as folder:
@@ -235,6 +237,8 @@ def outcomes(run: Run, flags: Flags) -> dict[str, Any]:
     settings = replace(run.settings, unsafe_code=flags.unsafe_code)
     if flags.data:
         task, settings = _other_task(settings, flags, run.settings.data)
+        if not plugins.file_of(flags.data):  # only a task of the user's may replace the prompts of training
+            task = replace(task, prompts=None)
     else:
         task = tasks.prepare(_tasks.trained_on(run, settings), settings)
     game, step, _ = _load(run, task)

@@ -1,6 +1,5 @@
 """Train two rivals: `python train.py`. The method is in agon.py; this is the loop around it, and its flags."""
 
-import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -8,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import tyro
-from tqdm.auto import tqdm
 
 import agon
 from agonlib import plugins
@@ -16,8 +14,9 @@ from agonlib.analysis import report, results
 from agonlib.engine import cards, cpu, distributed
 from agonlib.errors import UserError, command, parse_flags
 from agonlib.measure import dry_run, finish, progress
+from agonlib.measure.screen import Screen
 from agonlib.problems import tasks
-from agonlib.settings import Settings, preset
+from agonlib.settings import Settings, choose_preset, preset
 from agonlib.store import checkpoints, logs, mirrors, rules, runs, starts
 from agonlib.store.runs import Run
 from agonlib.task import Task
@@ -40,9 +39,9 @@ def train(
     files = plugins.digests(settings)  # of the user's files, as they are about to be run
     arm = arm or find_arm(settings.arm)
     _check(settings, arm, run)
-    task = tasks.prepare(task or tasks.task_of(settings), settings, training=True).withholding(settings.withhold)
-    if settings.eval_every and not task.splits.validation:
-        raise UserError(f"{settings.data} has no validation problem: add problems, or leave out --eval-every.")
+    settings, task = starts.as_begun(run, settings, task or tasks.task_of(settings))
+    task = tasks.prepare(task, settings, training=True).withholding(settings.withhold)
+    progress.check(task, settings)
     if arm.coach:
         arm.coach.check(task, settings)
     game = agon.Game(arm, task, settings)
@@ -57,31 +56,30 @@ def train(
         if not (run.has(checkpoints.CHECKPOINT) or settings.init) and (cost := _warm_up(game)):
             distributed.on_first(lambda: run.write("warm_up.json", cost))
         history = [line for line in run.lines("metrics.jsonl") if line["step"] < start]
-        warned: set[str] = set()
+        screen = Screen(game, start, steps)
         if first:
             run.rewind(start)
             checkpoints.save(run, game.players, start, steps)  # also mends what a kill left half exported
             mirror = stack.enter_context(mirrors.opened(run, settings, history))
-            if settings.eval_every and start == 0:
-                progress.validate(run, game, 0)
+            if start == 0 and progress.due(game, 0, steps):
+                screen.show_start(progress.validate(run, game, 0))
 
-        name = f"{plugins.label(settings.arm)}, seed {settings.seed}"
-        bar = tqdm(range(start, steps), name, steps, initial=start, disable=not first, mininterval=interval())
-        for step in bar:
+        for step in screen.steps():
             # Play and learn.
             problems = game.coach.problems(game, step)
             duels, updates = game.round(distributed.share(problems), step)
 
             # Write down what happened.
             reviews = distributed.gather(game.coach.review(game, duels))
-            parts = distributed.gather(([logs.record(duel[0], duel[-1]) for duel in duels], updates))
+            own = [logs.record(duel[0], duel[-1]) | logs.answers(task, duel, arm.exchange) for duel in duels]
+            parts = distributed.gather((own, updates))
             if not first:
                 continue
             records = [record for part, _ in parts for record in part]
             lr, pooled = agon.learning_rate(step, settings), len(set(arm.plays.roles)) == 1
             history.append(logs.metrics(step, records, [u for _, u in parts], lr, settings.group, pooled))
             history[-1] |= logs.own(reviews)
-            if settings.eval_every and ((step + 1) % settings.eval_every == 0 or step + 1 == steps):
+            if progress.due(game, step + 1, steps):
                 history[-1] |= progress.validate(run, game, step + 1)
             run.append("metrics.jsonl", history[-1:])
             run.append("transcripts.jsonl", logs.transcripts(step, steps, records, settings.group, arm.exchange))
@@ -90,10 +88,7 @@ def train(
 
             # Show it.
             mirror(history[-1])
-            bar.set_postfix_str(logs.progress(history), refresh=False)
-            for warning in set(logs.warnings(history, game.players[0].settings)) - warned:
-                bar.write(f"warning: {warning}", file=sys.stderr)
-                warned.add(warning)
+            screen.show_step(history, records)
             if on_step:
                 on_step(history)
 
@@ -115,10 +110,6 @@ def _check(settings: Settings, arm: agon.Arm, run: Run | None = None) -> None:
     mirrors.check(settings)
     if settings.init and not (run and run.has(checkpoints.CHECKPOINT)):
         starts.check(settings, arm)
-
-
-def interval() -> float:
-    return 0.1 if sys.stderr.isatty() else 10  # a log file wants few redraws
 
 
 def find_arm(name: str) -> agon.Arm:
@@ -169,23 +160,12 @@ def read_flags(argv: Sequence[str] | None) -> tuple[Flags, str]:
         why = "as asked" if "preset" in given else f"as in {typed.settings.init}"
         defaults = Flags(earlier, (earlier.arm,), (earlier.seed,), out)
     else:
-        name, why = choose_preset(typed.settings, given)
+        model, data = (getattr(typed.settings, name) if name in given else None for name in ("model", "data"))
+        name, why = choose_preset(model, data, cuda=distributed.device().type == "cuda")
+        if "preset" in given:
+            name, why = typed.settings.preset, "as asked"
         defaults = Flags(preset(name, **({"data": typed.settings.data} if "data" in given else {})), out=out)
     return parse_flags(defaults, argv)[0], why
-
-
-def choose_preset(typed: Settings, given: set[str]) -> tuple[str, str]:
-    if "preset" in given:
-        return typed.preset, "as asked"
-    if (typed.model if "model" in given else typed.data) == "maze":
-        return "maze", "since only the maze model knows the maze"
-    if typed.data == "shapes":
-        return "shapes", "since its model can see"
-    if distributed.device().type == "cuda" and not ("model" in given and typed.model == "pocket"):
-        return "gpu", "since CUDA is available"
-    if typed.data != "countdown" or typed.model != "pocket":
-        return "smol", "since there is no CUDA, and the pocket preset is for the pocket model and Countdown"
-    return "pocket", "since there is no CUDA"
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -205,9 +185,11 @@ def main(argv: Sequence[str] | None = None) -> None:
             for coach in coaches:
                 coach.check(task, common)
         if flags.dry_run:
-            _check(plan[0], arms[plan[0].arm], Run(flags.out) if flags.out else None)
+            run = Run(flags.out) if flags.out else None
+            _check(plan[0], arms[plan[0].arm], run)
             tables = {plugins.label(name): agon.show_table(arm) for name, arm in arms.items()}
-            return say(dry_run.describe(plan[0], tables, arms.values()))
+            settings, task = starts.as_begun(run, plan[0], tasks.task_of(common))
+            return say(dry_run.describe(settings, tables, arms.values(), task))
 
         label = "study" if len(plan) > 1 else f"{plugins.label(plan[0].arm)}-{plan[0].seed}"
         out = flags.out or distributed.on_first(lambda: runs.fresh(f"{common.preset}-{label}"))

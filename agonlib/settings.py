@@ -8,7 +8,7 @@ from tyro.conf import Suppress
 
 from agonlib.errors import UserError
 
-Preset = Literal["pocket", "maze", "smol", "shapes", "gpu", "paper", "code"]
+Preset = Literal["pocket", "maze", "smol", "granite", "shapes", "gpu", "paper", "code"]
 SHIPPED = {"pocket": "Countdown", "maze": "the maze"}  # the models in this package, and all that each of them knows
 
 
@@ -23,7 +23,7 @@ class Settings:
     model_b: str | None = None
     """Another base for player B."""
     data: str = "countdown"
-    """countdown, maze, arithmetic, shapes, gsm8k, math500, deepmath(-hard), codecontests, a hub id or a file."""
+    """countdown, maze, arithmetic, shapes, svamp, gsm8k, math500, deepmath(-hard), codecontests, a hub id or a file."""
     steps: int = 50
     """Optimiser steps."""
     problems: int = 8
@@ -55,7 +55,10 @@ class Settings:
     diversity_weight: float = 0.5
     """The weight of another route in diverse."""
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    """Of the arithmetic. The base is stored in NF4 and the adapters in float32 whatever it is."""
+    """Of the arithmetic, and of the weights that are not in 4 bits. The adapters are in float32 whatever it is."""
+    bits: Literal[4, 16] = 4
+    """4 stores the base's MLPs in NF4 and leaves its attention, embeddings and head alone. 16 rounds nothing."""
+    round_attention: Suppress[bool] = False  # true in runs of formats 1 and 2, which stored attention in NF4 too
     save_every: int = 10
     """Steps between checkpoints."""
     eval_problems: int = 500
@@ -78,6 +81,8 @@ class Settings:
     """Start from the players of this run. Flags left out keep its values."""
     eval_every: int = 0
     """Steps between scores on the validation problems; 0 skips them."""
+    validation_problems: int | None = None
+    """At most this many are scored each time, and to choose who drafts. Never more than --eval-problems."""
     log: Literal["tensorboard", "wandb"] | None = None
     """Mirror metrics.jsonl to a dashboard."""
 
@@ -92,33 +97,37 @@ class Settings:
                 raise UserError(f"{flag(name)} is {value}: it must be {bound}.")
 
 
-_GPU = Settings(
+# What works on Granite (docs/real-model.md). It is untried on Qwen3.
+_REAL = Settings(temperature=0.6, thinking=False, save_every=5, eval_samples=1, escalation=0, eval_every=10)
+_GPU = replace(
+    _REAL,
     preset="gpu",
     model="Qwen/Qwen3-0.6B",
     data="gsm8k",
     steps=60,
-    problems=4,
+    problems=8,
+    group=4,
     lr=5e-5,
     max_tokens=512,
-    thinking=False,
-    examples=True,
-    save_every=5,
-    eval_problems=200,
-    eval_samples=1,
-    escalation=0,
+    eval_problems=1319,  # all of GSM8K's, which gives a gain to within 3 points
+    eval_every=20,
+    validation_problems=128,
 )
 _PAPER = replace(
     _GPU,
     preset="paper",
     data="deepmath-hard",
     steps=750,  # one pass over its 3,000 problems
-    temperature=0.6,
+    problems=4,
+    group=8,
     max_tokens=8192,
     thinking=True,
-    examples=False,
     save_every=1,
     eval_problems=300,
+    eval_every=125,
 )
+# These models keep the format only after worked examples.
+_TINY = replace(_REAL, problems=4, lr=2e-4, temperature=1.0, examples=True, eval_every=20)
 PRESETS: dict[str, Settings] = {
     "pocket": Settings(),
     "maze": Settings(
@@ -134,22 +143,36 @@ PRESETS: dict[str, Settings] = {
         eval_every=20,
     ),
     "smol": replace(
-        _GPU,
+        _TINY,
         preset="smol",
         model="HuggingFaceTB/SmolLM2-135M-Instruct",
         data="arithmetic",
         steps=40,
-        lr=2e-4,
         max_tokens=40,
         eval_problems=100,
     ),
+    "granite": replace(
+        _REAL,
+        preset="granite",
+        model="ibm-granite/granite-4.0-350m",
+        data="svamp",
+        steps=24,
+        problems=8,
+        group=4,
+        lr=5e-4,
+        max_tokens=128,
+        save_every=2,
+        eval_problems=125,
+        eval_samples=2,
+        eval_every=8,
+        validation_problems=48,
+    ),
     "shapes": replace(
-        _GPU,
+        _TINY,
         preset="shapes",
         model="HuggingFaceTB/SmolVLM-256M-Instruct",
         data="shapes",
         steps=60,
-        lr=2e-4,
         max_tokens=24,
         eval_problems=96,
     ),
@@ -170,6 +193,21 @@ def preset(name: str = "pocket", **changes: Any) -> Settings:
         # Other problems need longer answers than a sum or a count, and a CPU can score fewer of those.
         settings = replace(settings, max_tokens=160, eval_problems=24)
     return replace(settings, **changes)
+
+
+def choose_preset(model: str | None, data: str | None, cuda: bool) -> tuple[str, str]:
+    """The preset for the --model and --data that were typed, and why."""
+    if (model or data) == "maze":
+        return "maze", "since only the maze model knows the maze"
+    if data == "shapes":
+        return "shapes", "since its model can see"
+    if cuda and model != "pocket":
+        return "gpu", "since CUDA is available"
+    if (model or data) in (PRESETS["granite"].model, PRESETS["granite"].data):
+        return "granite", "since there is no CUDA, and it is made for Granite and SVAMP"
+    if data not in (None, "countdown") or model not in (None, "pocket"):
+        return "smol", "since there is no CUDA, and the pocket preset is for the pocket model and Countdown"
+    return "pocket", "since there is no CUDA"
 
 
 def flag(name: str) -> str:

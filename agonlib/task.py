@@ -12,6 +12,8 @@ import numpy as np
 
 from agonlib import masking
 from agonlib.errors import UserError
+from agonlib.prompts import DRAFT_LAST, Prompts, fill
+from agonlib.settings import SHIPPED, Settings
 from agonlib.steps import Step, sentences
 
 if TYPE_CHECKING:
@@ -45,6 +47,7 @@ class Problem:
         return f"{type(self).__qualname__}({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
 
 
+Turns = tuple[tuple[str, str], ...]  # a chat, as (role, content)
 # Takes a problem and the one answer found in a response. Gives True, False or a partial score from 0 to 1.
 # None means that the grader itself failed. It is called from several threads at once.
 Grader = Callable[[Problem, str], float | None]
@@ -83,7 +86,7 @@ def split_by_hash(problems: Iterable[Problem]) -> Splits:
 
 @dataclass(frozen=True)
 class Example:
-    """A worked example for the prompt. The challenger's version of it shows the draft too."""
+    """A worked example for the prompt. The challenger sees its draft only if `Prompts.challenger_example` asks."""
 
     problem: str
     draft: str
@@ -143,6 +146,8 @@ class Task:
     steps: Callable[[Problem, str], list[Step]] = lambda problem, summary: sentences(summary)
     # An expert's answer, or "". For the critic arm.
     expert: Callable[[Problem], str] = lambda problem: problem.answer
+    # The two prompts. None: those that suit the model, or those that a saved run was trained with.
+    prompts: Prompts | None = None
 
     def batch(self, seed: int, step: int, size: int) -> list[Problem]:
         """A step's problems, from the seed and the step alone. Each pass over the data has an order of its own."""
@@ -163,19 +168,28 @@ class Task:
         """The verdict, worked out in the background while the model goes on."""
         return _GRADING.submit(self.verdict, problem, answer)
 
-    def turns(self, problem: str, summary: str | None, thinking: bool, examples: bool) -> tuple[tuple[str, str], ...]:
-        """(role, content) of the drafter's chat where `summary` is None, else the challenger's."""
-        reads = summary is not None
-        system = [
-            self.instruction,
-            "A rival's draft follows the problem. It may be wrong: check it, then give your own solution." * reads,
-            "Think privately first. Then write" if thinking else "Write",
-            f"a short worked solution, and end with {self.answer_is} between <answer> and </answer>.",
-        ]
-        turns = [("system", " ".join(filter(None, system)))]
-        for example in self.examples if examples else ():
+    def prompts_for(self, settings: Settings) -> Prompts:
+        shipped = settings.model in SHIPPED or settings.model_b in SHIPPED
+        return self.prompts or (DRAFT_LAST if shipped else Prompts())
+
+    def turns(self, problem: str, summary: str | None, settings: Settings, thinking: bool) -> Turns:
+        """The drafter's chat where `summary` is None, else the challenger's."""
+        prompts = self.prompts_for(settings)
+        if summary is None:
+            system, shown, asked = prompts.drafter_system, prompts.drafter, prompts.drafter
+        else:
+            system, shown, asked = prompts.challenger_system, prompts.challenger_example, prompts.challenger
+        how = prompts.how_thinking if thinking else prompts.how
+
+        def filled(template: str, problem: str, summary: str) -> str:
+            own = {"instruction": self.instruction, "answer_is": self.answer_is, "how": how}
+            return fill(template, problem=problem, summary=summary, **own)
+
+        system = filled(system, problem, summary or "").removeprefix(" ")  # the instruction may be empty
+        turns = [("system", system)] if system else []
+        for example in self.examples if settings.examples else ():
             thought = f"<think>{example.summary}</think>\n" if thinking else ""
-            turns.append(("user", example.problem + f"\n\nDraft: {example.draft}" * reads))
+            turns.append(("user", filled(shown, example.problem, example.draft)))
             turns.append(("assistant", f"{thought}{example.summary}\n<answer>{example.answer}</answer>"))
-        turns.append(("user", problem + f"\n\nDraft: {summary}" * reads))
+        turns.append(("user", filled(asked, problem, summary or "")))
         return tuple(turns)

@@ -1,20 +1,24 @@
 """Does Agon work on your card, and how fast? `python benchmarks/gpu_check.py` prints a report in Markdown.
 
 It needs no network: the models are the pocket model, and random weights in the shapes of the presets' models.
+Where Granite can be downloaded, it also answers a few word problems with its real weights.
 The process is held to what an 8 GB card leaves. The exit status is 1 if anything failed.
 """
 
 import gc
+import math
 import platform
 import sys
 import tempfile
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from importlib import metadata, util
+from statistics import fmean
 
 import torch
+import transformers
 import tyro
 from measure import ROOT, now, peak_bytes
 
@@ -42,6 +46,8 @@ class Flags:
     """Tiny models and lengths, to test this script. It needs no card."""
     trl: bool = True
     """Compare with TRL, if that is installed."""
+    real: str = preset("granite").model
+    """The model whose real weights are tried."""
 
 
 class Timed(agon.Game):
@@ -61,6 +67,8 @@ class Timed(agon.Game):
         self.sampled += sum(map(len, rollouts))
         for r, prompt, more in zip(rollouts, prompts, filler, strict=True):
             r.prompt, r.completion = prompt, replace(r.completion, tokens=(*more, *r.completion.tokens))
+            # The tokeniser is the pocket model's, which decodes almost no token of a larger vocabulary.
+            r.summary = " ".join(str(token % 90) for token in r.completion.tokens)
         return rollouts
 
 
@@ -100,21 +108,41 @@ def step(settings: Settings, flags: Flags) -> list[str]:
     game = Timed(ARM, TASK, short)
     game.prompt_tokens = 0 if settings.model == "pocket" or flags.miniature else PROMPT
     game.skipped = (settings.max_tokens - short.max_tokens) // (64 if flags.miniature else 1)
-    start = now()
-    rollouts = [r for duel in game.round(TASK.batch(0, 0, short.problems), 0).duels for r in duel]
+    game.round(TASK.batch(0, 0, short.problems), 0)  # the first round loads kernels and plans attention
+    game.sampled, game.sampling_seconds, start = 0, 0.0, now()
+    rollouts = [r for duel in game.round(TASK.batch(0, 1, short.problems), 1).duels for r in duel]
     tokens, seconds = sum(map(len, rollouts)), now() - start
     sampling, training = game.sampled / game.sampling_seconds, tokens / (seconds - game.sampling_seconds)
     longest = max(len(r.prompt.ids) + len(r) for r in rollouts)
-    estimate = game.players[0].base.budget.peak(len(rollouts) // 2, longest, 2 * settings.rank)
+    budget = game.players[0].base.budget
+    estimate = budget.peak(len(rollouts) // 2, longest, 2 * settings.rank)
     whole = settings.steps * settings.problems * 2 * settings.group * tokens / len(rollouts)
     hours = whole * (1 / sampling + 1 / training) / 3600
     peak = torch.cuda.max_memory_reserved() if torch.cuda.is_available() else peak_bytes()
     return [
+        f"{seconds:.1f}",
         f"{sampling:.0f}",
         f"{training:.0f}",
         *(f"{x / memory.GB:.2f}" for x in (peak_bytes(), peak, estimate)),
         f"{hours:.2f}",
+        str(budget.shortages),
     ]
+
+
+def real_weights(name: str) -> list[str]:
+    """Random weights cannot show an overflow, or a rounding that costs a model its skill."""
+    try:
+        transformers.AutoConfig.from_pretrained(name)
+    except OSError:
+        return ["skipped, since it cannot be downloaded", "", ""]
+    settings = preset("granite", model=name)
+    task = tasks.task_of(replace(settings, data=str(ROOT / "data" / "sample_math.csv")))
+    game = agon.Game(agon.ARMS["agon"], task, settings)
+    duels, updates = game.round(task.batch(0, 0, settings.problems), 0)
+    if not all(math.isfinite(update.grad_norm) for update in updates.values()):
+        raise AssertionError(f"the gradient is not finite: {updates}")
+    drafts = [duel.draft for duel in duels]
+    return [f"{fmean(r.right for r in drafts):.0%}", f"{fmean(r.well_formed for r in drafts):.0%}", "finite"]
 
 
 def against_trl(folder: str) -> list[str]:
@@ -126,7 +154,7 @@ def against_trl(folder: str) -> list[str]:
     ]
 
 
-def table(title: str, header: str, rows: dict[str, Callable[[], list[str]]]) -> bool:
+def table(title: str, header: str, rows: Mapping[str, Callable[[], list[str]]]) -> bool:
     """A row that fails says so, and the others still run."""
     print(f"\n### {title}\n\n| | {header} |\n|---|{'---|' * len(header.split('|'))}")
     passed = True
@@ -164,27 +192,38 @@ def main(flags: Flags) -> bool:
             return name if name == "pocket" else shapes.save(f"{home}/{name}", name, layers=1 * flags.miniature)
 
         def local(name: str, **changes: int) -> Settings:
+            """Called inside a row, so that a full disk fails that row alone."""
             return preset(name, model=model(preset(name).model), **changes)
 
-        presets = ["gpu", "paper"] + ["pocket", "smol", "code"] * (not flags.miniature)
-        shown = {"Qwen3-0.6B's shape": "gpu"} | ({} if flags.miniature else {"pocket model": "pocket"})
-        checks: dict[str, Callable[[], list[str]]] = {
-            label: partial(check, local(name, max_tokens=8 if flags.miniature else 40)) for label, name in shown.items()
-        }
+        def checked(name: str) -> list[str]:
+            return check(local(name, max_tokens=8 if flags.miniature else 40))
+
+        def stepped(name: str) -> list[str]:
+            return step(local(name), flags)
+
+        presets = ["gpu", "paper"] + ["pocket", "smol", "granite", "code"] * (not flags.miniature)
+        shown = {"Qwen3-0.6B's shape": "gpu"}
+        if not flags.miniature:
+            shown |= {"Granite's shape": "granite", "pocket model": "pocket"}
         passed = table(
             "Fast paths against slow ones",
             "dtype | CUDA graphs | Fast decoder's gap in log-probability | Stock decoder's | Gradient's relative error",
-            checks,
+            {label: partial(checked, name) for label, name in shown.items()},
         )
         passed &= table(
-            "One step of each preset (random weights always run to the cap)",
-            "Tokens sampled a second | Trained | Peak, GB | Reserved | Our estimate | Hours in all, at most",
-            {name: partial(step, local(name), flags) for name in presets},
+            "The second step of each preset (random weights always run to the cap)",
+            "Seconds | Tokens sampled a second | Trained | Peak, GB | Reserved | Our estimate"
+            " | Hours to train, at most | Times out of memory",
+            {name: partial(stepped, name) for name in presets},
         )
+        if not flags.miniature:
+            rows = {flags.real: partial(real_weights, flags.real)}
+            passed &= table("Real weights", "Drafts right | Well formed | Gradient", rows)
         if flags.trl and not flags.miniature and util.find_spec("trl"):
-            rows = {"Qwen3-0.6B's shape": lambda: against_trl(model("Qwen/Qwen3-0.6B"))}
             passed &= table(
-                "Against TRL, with no cap on memory", "Our seconds a step | TRL's | Speedup | Memory ratio", rows
+                "Against TRL, with no cap on memory",
+                "Our seconds a step | TRL's | Speedup | Memory ratio",
+                {"Qwen3-0.6B's shape": lambda: against_trl(model("Qwen/Qwen3-0.6B"))},
             )
     return passed
 

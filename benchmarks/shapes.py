@@ -15,7 +15,23 @@ _QWEN3 = {
     "head_dim": 128,
 }
 _SMOL = {"vocab_size": 49152, "num_hidden_layers": 30, "num_attention_heads": 9, "num_key_value_heads": 3}
+_GRANITE = {
+    "vocab_size": 100352,
+    "num_hidden_layers": 28,
+    "layer_types": ["attention"] * 28,
+    "num_attention_heads": 16,
+    "num_key_value_heads": 4,
+    "hidden_size": 1024,
+    "shared_intermediate_size": 2048,
+    "num_local_experts": 0,
+    "position_embedding_type": "rope",
+    "attention_multiplier": 1 / 64,
+    "embedding_multiplier": 12,
+    "residual_multiplier": 0.263,
+    "logits_scaling": 4,
+}
 SHAPES = {
+    "ibm-granite/granite-4.0-350m": {"model_type": "granitemoehybrid", **_GRANITE},
     "Qwen/Qwen3-0.6B": {"model_type": "qwen3", **_QWEN3, "hidden_size": 1024, "intermediate_size": 3072},
     "Qwen/Qwen3-1.7B": {"model_type": "qwen3", **_QWEN3, "hidden_size": 2048, "intermediate_size": 6144},
     "HuggingFaceTB/SmolLM2-135M-Instruct": {

@@ -20,7 +20,7 @@ import tyro
 from measure import ROOT, matmul_rate, now, peak_bytes
 
 import agon
-from agonlib.engine import cpu, distributed, models
+from agonlib.engine import cpu, distributed, layout, models
 from agonlib.problems import sources, tasks
 from agonlib.rollouts import Episode, Terms
 from agonlib.settings import preset
@@ -111,7 +111,11 @@ def trl(flags: Flags, continuous: bool = False) -> dict[str, Any]:
     task, batches = workload(flags)
     device = distributed.device()
     dtype = getattr(torch, models.pick_dtype(device, "llama"))
-    chats = [task.turns(problem.text, None, thinking=False, examples=False) for batch in batches for problem in batch]
+    chats = [
+        task.turns(problem.text, None, preset(model=flags.model), thinking=False)
+        for batch in batches
+        for problem in batch
+    ]
     prompts = [{"prompt": [{"role": role, "content": text} for role, text in chat]} for chat in chats]
     steps: list[dict[str, float]] = []
 
@@ -151,7 +155,7 @@ def trl(flags: Flags, continuous: bool = False) -> dict[str, Any]:
             report_to=[],
         )
         GRPOTrainer(
-            models.load_nf4(flags.model, dtype, device),
+            models.load_weights(flags.model, dtype, device, layout.rounding(preset(), flags.model)),
             noise,
             config,
             Dataset.from_list(prompts),

@@ -133,10 +133,10 @@ class Graph(TorchDispatchMode):
 @contextmanager
 def card(flash=True, gigabytes=8):
     """With flash attention it is an RTX 3060, and without a T4."""
-    mode, load, size = Card(flash), models.load_nf4, gigabytes * 2**30
+    mode, load, size = Card(flash), models.load_weights, gigabytes * 2**30
 
-    def load_onto_card(name, dtype, device):
-        model = load(name, dtype, CPU)
+    def load_onto_card(name, dtype, device, rounded):
+        model = load(name, dtype, CPU, rounded)
         states = [vars(p.quant_state) for p in model.parameters() if hasattr(p, "quant_state")]
         mark([*model.parameters(), *model.buffers(), states])
         return model
@@ -160,7 +160,7 @@ def card(flash=True, gigabytes=8):
         stack.enter_context(patch.multiple(torch.cuda, **cuda))
         stack.enter_context(patch.object(graphs, "_side_stream", lambda _: stream))
         stack.enter_context(patch.object(distributed, "device", lambda: CUDA))
-        stack.enter_context(patch.object(models, "load_nf4", load_onto_card))
+        stack.enter_context(patch.object(models, "load_weights", load_onto_card))
         # Its check would find the true device in one pass and ours in the other.
         stack.enter_context(patch.dict(checkpoint._allowed_determinism_checks_to_fns, default=lambda t: {0: t.shape}))
         yield stack.enter_context(mode)

@@ -99,6 +99,8 @@ def outcomes(histories: Sequence[History]) -> Figure:
     share = {name: series(histories, name) for name in OUTCOMES}
     line(right, share["repaired"] / (share["repaired"] + share["both_wrong"]), "repairs a wrong draft", BLUE)
     line(right, share["spoiled"] / (share["spoiled"] + share["both_right"]), "spoils a right one", ORANGE, "--")
+    if all("same_answer" in history[-1] for history in histories):
+        line(right, series(histories, "same_answer"), "gives the draft's answer", GREEN, ":")
     finish(right, "How often the challenger ...")
     return figure
 

@@ -14,6 +14,7 @@ from agonlib.analysis import stats
 from agonlib.errors import UserError
 from agonlib.store import runs
 from agonlib.store.runs import Run
+from agonlib.task import fingerprint
 
 UNTRAINED = ("zero-shot", "moa")
 # pass@1 as reported: Qwen3-0.6B on hard DeepMath problems, one run each.
@@ -35,6 +36,9 @@ NOT_A_DIFFERENCE = ("arm", "seed", "escalation", *runs.MAY_CHANGE)
 BEFORE_TRAINING = (
     "model",
     "model_b",
+    "bits",
+    "round_attention",
+    "prompts",
     "thinking",
     "examples",
     "max_tokens",
@@ -54,7 +58,8 @@ def _described(run: Run) -> dict[str, Any]:
     """A run's settings, and the versions of its user's files."""
     files = {name: f"{file['name']}@{file['sha256'][:6]}" for name, file in run.config["files"].items()}
     own = {"arm": plugins.label(run.settings.arm), "task": files.get("data"), "file": files.get("arm")}
-    return asdict(run.settings) | own
+    prompts = f"{fingerprint(repr(run.config['prompts'])):016x}"[:6]
+    return asdict(run.settings) | own | {"prompts": prompts}
 
 
 class Study:

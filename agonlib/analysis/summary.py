@@ -1,6 +1,7 @@
 """What happened in a run or a study, in three plain sentences. No torch."""
 
 from itertools import combinations
+from statistics import fmean
 
 from scipy.special import ndtri
 
@@ -48,9 +49,11 @@ def _duels(study: Study) -> str:
     total = {name: sum(line[name] for line in late) for name in ("repaired", "both_wrong", "spoiled", "both_right")}
     wrong, right = total["repaired"] + total["both_wrong"], total["spoiled"] + total["both_right"]
     if run.config["arm"]["exchange"] and wrong and right:
+        same = [line["same_answer"] for line in late if "same_answer" in line]
+        copied = f", and gave the draft's answer in {fmean(same):.0%} of the duels" if same else ""
         return (
             f"In the last quarter of training, the challenger repaired {total['repaired'] / wrong:.0%} of the wrong "
-            f"drafts and spoiled {total['spoiled'] / right:.0%} of the right ones."
+            f"drafts and spoiled {total['spoiled'] / right:.0%} of the right ones{copied}."
         )
     seeds = len(study.arms[study.focus])
     return (

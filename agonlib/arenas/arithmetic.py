@@ -4,6 +4,7 @@ import itertools
 from dataclasses import replace
 
 from agonlib.graders.math.grader import grade
+from agonlib.prompts import DRAFT_LAST
 from agonlib.task import Example, Problem, Splits, Task, split_by_hash
 
 LARGEST = 12
@@ -30,4 +31,4 @@ def splits() -> Splits:
 
 
 def task(splits: Splits) -> Task:
-    return Task(splits, grade, "arithmetic", examples=EXAMPLES)
+    return Task(splits, grade, "arithmetic", examples=EXAMPLES, prompts=DRAFT_LAST)

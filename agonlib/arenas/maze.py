@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 
 from agonlib.errors import UserError
+from agonlib.prompts import DRAFT_LAST
 from agonlib.steps import Step
 from agonlib.task import Example, Problem, Solve, Splits, Task, split_by_hash
 
@@ -147,4 +148,4 @@ def task(splits: Splits) -> Task:
     prompt = "Find a short route through the maze.", "the route's cells", (EXAMPLE,)
     followed = tuple(make_problem(start, FOLLOWED) for start in CELLS if start != FOLLOWED)
     own = Task(splits, grade, "maze", *prompt, canonical=lambda route: tuple(cells(route)), ask=ask, followed=followed)
-    return replace(own, probes=probes, steps=steps, expert=expert)
+    return replace(own, probes=probes, steps=steps, expert=expert, prompts=DRAFT_LAST)

@@ -4,6 +4,7 @@ import random
 from typing import TYPE_CHECKING
 
 from agonlib.graders.math.grader import grade
+from agonlib.prompts import DRAFT_LAST
 from agonlib.task import Example, Problem, Solve, Splits, Task
 
 if TYPE_CHECKING:
@@ -64,4 +65,5 @@ def picture(solve: Solve, problems: list[Problem]) -> "Figure":
 
 
 def task(splits: Splits) -> Task:
-    return Task(splits, grade, "shapes", "Count what is in the picture.", "the number alone", EXAMPLES, picture=picture)
+    prompt = "Count what is in the picture.", "the number alone", EXAMPLES
+    return Task(splits, grade, "shapes", *prompt, picture=picture, prompts=DRAFT_LAST)

@@ -20,7 +20,6 @@ from transformers.masking_utils import sdpa_mask
 
 NAME = "agon"
 LEAN = "agon_lean"  # for the other families, on a card
-FAMILIES = ("llama", "qwen2", "qwen3")  # every layer is plain attention, and passes keyword arguments on to it
 LONGEST = 1024  # a tree needs an explicit mask, which grows with the length squared
 
 

@@ -10,6 +10,8 @@ import torch
 
 from agonlib.errors import UserError
 
+_NEWEST = re.compile(r"RTX 50[5-9]0|Blackwell|B[123]00")
+
 
 def _install(build: str) -> str:
     index = f"https://download.pytorch.org/whl/{build}"
@@ -18,7 +20,8 @@ def _install(build: str) -> str:
 
 def report_unused() -> None:
     """Say so where the machine has a GPU and the run will not use it."""
-    if torch.cuda.is_available() or "CUDA_VISIBLE_DEVICES" in os.environ:  # the latter hides a card on purpose
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")  # any other value names a card, as Slurm does
+    if torch.cuda.is_available() or hidden:
         return
     if torch.backends.mps.is_available():
         print("note: Agon does not use Apple's GPU, and runs on the CPU.", file=sys.stderr)
@@ -27,7 +30,9 @@ def report_unused() -> None:
         if card := re.search(r"GPU \d+: ([^(\n]+)", listed):
             cause = f"This build of torch has no CUDA. Install one that has, cu126 for a GTX: {_install('cu130')}"
             if torch.version.cuda:
-                cause = f"Its driver may be too old for CUDA {torch.version.cuda}. Update it, or: {_install('cu126')}"
+                cause = f"Its driver may be too old for CUDA {torch.version.cuda}. Update it to 580 or later"
+                # The build for CUDA 12.6 runs on older drivers, but has no kernels for the newest cards.
+                cause += "." if _NEWEST.search(card[1]) else f", or: {_install('cu126')}"
             warning = f"WARNING: torch cannot use your {card[1].strip()}, so this run is on the CPU."
             print("!" * len(warning), warning, cause, "!" * len(warning), sep="\n", file=sys.stderr)
 

@@ -9,7 +9,7 @@ from jinja2 import TemplateError
 from agonlib.responses import ANSWER_CLOSE, ANSWER_OPEN, THINK_CLOSE, THINK_OPEN
 from agonlib.rollouts import Prompt
 from agonlib.settings import Settings
-from agonlib.task import Problem, Task
+from agonlib.task import Problem, Task, Turns
 
 
 class Chat:
@@ -51,25 +51,23 @@ class Chat:
             system, first, *rest = messages  # some templates have no system role
             return self.render([{**first, "content": f"{system['content']}\n\n{first['content']}"}, *rest], reply)
 
-    def messages(self, turns: tuple[tuple[str, str], ...]) -> list[dict[str, Any]]:
+    def messages(self, turns: Turns) -> list[dict[str, Any]]:
         # A problem or a rival's summary stays text: it cannot end a turn or start one.
         return [{"role": role, "content": self.control.sub(" ", content)} for role, content in turns]
 
-    def text(self, turns: tuple[tuple[str, str], ...]) -> str:
+    def text(self, turns: Turns) -> str:
         return self.render(self.messages(turns))
 
-    def _encode(self, turns: tuple[tuple[str, str], ...]) -> tuple[int, ...]:
+    def _encode(self, turns: Turns) -> tuple[int, ...]:
         # A template writes its own BOS; a raw prompt needs the tokeniser's.
         return tuple(self.tokenizer.encode(self.text(turns), add_special_tokens=not self.tokenizer.chat_template))
 
-    def turns(
-        self, task: Task, problem: Problem, summary: str | None, settings: Settings
-    ) -> tuple[tuple[str, str], ...]:
+    def turns(self, task: Task, problem: Problem, summary: str | None, settings: Settings) -> Turns:
         if summary and len(summary.encode()) > settings.max_prompt_tokens:
             ids = self.tokenizer.encode(summary, add_special_tokens=False)
             if len(ids) > settings.max_prompt_tokens:
                 summary = self.tokenizer.decode(ids[-settings.max_prompt_tokens :])
-        return task.turns(problem.text, summary, self.thinking, settings.examples)
+        return task.turns(problem.text, summary, settings, self.thinking)
 
     def prompt(self, task: Task, problem: Problem, summary: str | None, settings: Settings) -> Prompt:
         return Prompt(problem, self.encode(self.turns(task, problem, summary, settings)))

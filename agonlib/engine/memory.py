@@ -1,14 +1,15 @@
 """How much fits at once: batch sizes from free memory, and what to do when they were too bold."""
 
 import gc
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import psutil
 import torch
-import transformers
 
+from agonlib.engine import layout
 from agonlib.errors import UserError
 
 T = TypeVar("T")
@@ -17,6 +18,7 @@ HEAD_CHUNK = 2**23  # logits that are alive at once
 CPU_ROOM = GB  # larger batches are no faster on a CPU, and a fixed size keeps its sums in a fixed order
 CPU_TRAIN_TOKENS = 2048
 MOST_ROWS = 512
+PATIENCE = 20  # batches of work that must succeed in a row before halved batches grow again
 CARD = 7 * GB  # what an 8 GB card leaves after its driver and a desktop
 
 
@@ -24,7 +26,7 @@ CARD = 7 * GB  # what an 8 GB card leaves after its driver and a desktop
 class Shape:
     """What a model costs, from its config alone. Bytes, except where named otherwise."""
 
-    stored: int  # the base in NF4, with its embeddings
+    stored: int  # the base as it is loaded
     unpacked: int  # its linear layers in the arithmetic's dtype
     lora_per_rank: int  # parameters
     cache_per_token: int
@@ -34,21 +36,25 @@ class Shape:
     vocabulary: int  # tokens
 
     @classmethod
-    def of(cls, config: Any, dtype: torch.dtype) -> "Shape":
-        with torch.device("meta"):
-            model = transformers.AutoModelForCausalLM.from_config(config)
-        linears = [(n, m) for n, m in model.get_decoder().named_modules() if isinstance(m, torch.nn.Linear)]
-        weights = sum(m.weight.numel() for _, m in linears)
+    def of(cls, config: Any, dtype: torch.dtype, rounded: layout.Rounded = "all") -> "Shape":
+        model = layout.skeleton(config)
+        linears = {path: layer.weight for path, layer in layout.linears(model).items()}
+        weights = sum(weight.numel() for weight in linears.values())
+        in_nf4 = sum(weight.numel() for path, weight in linears.items() if layout.is_rounded(path, rounded))
         size, layers, width = dtype.itemsize, config.num_hidden_layers, config.hidden_size
-        sides = sum(m.in_features + m.out_features for _, m in linears)
-        attention = sum(m.out_features for n, m in linears if n.endswith(("q_proj", "k_proj")))
+        sides = sum(sum(weight.shape) for weight in linears.values())
+
+        def outputs(*names: str) -> int:
+            """Of two projections. Where they are joined or named otherwise, each is taken to be as wide as can be."""
+            return sum(len(weight) for path, weight in linears.items() if path.endswith(names)) or 2 * width * layers
+
         return cls(
-            stored=weights * 9 // 16 + (sum(p.numel() for p in model.parameters()) - weights) * size,
+            stored=in_nf4 * 9 // 16 + (sum(p.numel() for p in model.parameters()) - in_nf4) * size,
             unpacked=weights * size,
             lora_per_rank=sides,
-            cache_per_token=size * sum(m.out_features for n, m in linears if n.endswith(("k_proj", "v_proj"))),
+            cache_per_token=size * outputs("k_proj", "v_proj"),
             # About one value for each input and output of a linear layer, and float32 copies inside the norms.
-            layer_per_token=(size * sides + 4 * attention) // layers + 8 * width,
+            layer_per_token=(size * sides + 4 * outputs("q_proj", "k_proj")) // layers + 8 * width,
             checkpoint_per_token=size * width * layers,
             layers=layers,
             vocabulary=config.vocab_size,
@@ -72,6 +78,12 @@ def free_bytes(device: torch.device) -> int:
     return min(free + torch.cuda.memory_reserved(device), allowed) - torch.cuda.memory_allocated(device)
 
 
+def out_of_memory(error: BaseException) -> bool:
+    """torch's allocator raises a class of its own. The driver, cuBLAS and the CPU's allocator only say it."""
+    said = any(words in str(error) for words in ("out of memory", "ALLOC_FAILED", "allocate memory"))
+    return said or isinstance(error, torch.OutOfMemoryError | MemoryError)
+
+
 @dataclass
 class Budget:
     shape: Shape
@@ -81,6 +93,8 @@ class Budget:
 
     def __post_init__(self) -> None:
         self.sampling_room = self.room  # apart, so that running out of memory in one does not slow the other
+        self.halved: list[bool] = []  # for each halving, whether it was sampling's
+        self.successes = self.shortages = 0
 
     @classmethod
     def measure(cls, shape: Shape, device: torch.device, free: int | None = None) -> "Budget":
@@ -111,21 +125,37 @@ class Budget:
         return shape.stored + shape.unpacked * self.unpack + adapters + max(sampling, training)
 
     def retry(self, work: Callable[[], T], sampling: bool = False) -> T:
-        """After an out-of-memory error, halve the batches and start `work` again. Last goes the dense copy."""
+        """After an out-of-memory error, make room and start `work` again."""
         while True:
             try:
-                return work()
+                result = work()
+                break
             except (RuntimeError, MemoryError) as error:
-                if not isinstance(error, torch.OutOfMemoryError | MemoryError) and "allocate memory" not in str(error):
+                if not out_of_memory(error):
                     raise
             # Out here the traceback is gone, and with it the tensors of the failed try.
             gc.collect()
             torch.cuda.empty_cache()
-            if sampling and self.sampling_room >= self.shape.sampling(64):
-                self.sampling_room //= 2
-            elif not sampling and self.room >= self.shape.sampling(64):
-                self.room //= 2
-            elif self.unpack:
-                self.unpack = False
+            print(f"note: The memory ran out, so {self._shrink(sampling)}.", file=sys.stderr)
+            self.successes, self.shortages = 0, self.shortages + 1
+        self.successes += 1
+        if self.halved and self.successes % PATIENCE == 0:  # another program may have held the memory for a while
+            if self.halved.pop():
+                self.sampling_room *= 2
             else:
-                raise UserError("Out of memory with one response at a time: lower --max-tokens or use a smaller model.")
+                self.room *= 2
+        return result
+
+    def _shrink(self, sampling: bool) -> str:
+        """Halve the batches. Last goes the dense copy. Returns what was done."""
+        if (self.sampling_room if sampling else self.room) >= self.shape.sampling(64):
+            if sampling:
+                self.sampling_room //= 2
+            else:
+                self.room //= 2
+            self.halved.append(sampling)
+            return f"{'sampling' if sampling else 'learning'} takes half the batch for a while"
+        if self.unpack:
+            self.unpack = False
+            return "the weights are unpacked for each product, which is slower"
+        raise UserError("Out of memory with one response at a time: lower --max-tokens or use a smaller model.")

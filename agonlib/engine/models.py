@@ -1,8 +1,9 @@
-"""Load a frozen NF4 base and put LoRA adapters on it."""
+"""Load a frozen base and put LoRA adapters on it."""
 
 import copy
 import json
 import logging
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -10,21 +11,21 @@ from typing import Any, Literal
 import torch
 import transformers
 from bitsandbytes.functional import dequantize_4bit
-from bitsandbytes.nn import Linear4bit
+from bitsandbytes.nn import Linear4bit, Params4bit
 from huggingface_hub.utils import enable_progress_bars
 from peft import LoraConfig, get_peft_model
 from torch import Tensor
+from transformers.pytorch_utils import Conv1D
 
-from agonlib.engine import attention, cards, cpu, distributed
+from agonlib.engine import attention, cards, cpu, distributed, layout
 from agonlib.engine.chat import Chat
-from agonlib.engine.memory import Budget, Shape
+from agonlib.engine.memory import Budget, Shape, out_of_memory
 from agonlib.errors import UserError
-from agonlib.settings import PRESETS, SHIPPED
+from agonlib.settings import PRESETS, SHIPPED, Settings
 from agonlib.task import Problem
 
 POCKET = Path(__file__).parents[1] / "pocket"
 OVERFLOW_IN_FP16 = ("gemma", "qwen3_5")
-_SEEING = "idefics3"  # the model type of SmolVLM
 
 
 def pick_dtype(device: torch.device, family: str) -> str:
@@ -48,9 +49,18 @@ def fetch(loader: Any, name: str, **options: Any) -> Any:
     try:
         return loader.from_pretrained(locate(name), trust_remote_code=False, **options)
     except Exception as error:  # the hub, safetensors and transformers share no narrower class
+        if out_of_memory(error):
+            cure = "close what else uses it, or choose a smaller --model"
+            raise UserError(f"The memory ran out while {name!r} was loading: {cure}.") from error
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
         cure = "Give --model a causal language model's folder or a hub id that can be reached"
         raise UserError(f"Cannot load the model {name!r} ({cause}). {cure}.") from error
+
+
+def file_of(name: str, file: str) -> str | None:
+    """The path of one of a model's files, if it has that file."""
+    quietly = {"_raise_exceptions_for_missing_entries": False, "_raise_exceptions_for_connection_errors": False}
+    return transformers.utils.cached_file(locate(name), file, **quietly)
 
 
 def load_config(name: str) -> Any:
@@ -65,13 +75,10 @@ def context(config: Any) -> int:
 def load_chat(name: str, thinking: bool) -> Chat:
     config = load_config(name)
     declared = [getattr(c, "eos_token_id", None) for c in (config, config.get_text_config())]
-    file = transformers.utils.cached_file(
-        locate(name), "generation_config.json", _raise_exceptions_for_missing_entries=False
-    )
-    if file:
+    if file := file_of(name, "generation_config.json"):
         declared.append(json.loads(Path(file).read_bytes()).get("eos_token_id"))
     stops = [i for ids in declared for i in (ids if isinstance(ids, list) else [ids]) if i is not None]
-    if config.model_type == _SEEING:
+    if config.model_type == layout.SEEING:
         from agonlib.engine.vision import SeeingChat
 
         return SeeingChat(fetch(transformers.AutoTokenizer, name), thinking, stops, config)
@@ -79,7 +86,7 @@ def load_chat(name: str, thinking: bool) -> Chat:
 
 
 def sees(name: str) -> bool:
-    return load_config(name).model_type == _SEEING
+    return load_config(name).model_type == layout.SEEING
 
 
 def check_sight(name: str, problems: Sequence[Problem]) -> None:
@@ -100,59 +107,75 @@ def dequantised(layer: Any) -> Tensor:
     return dequantize_4bit(layer.weight.data, state)
 
 
-def load_nf4(name: str, dtype: torch.dtype, device: torch.device) -> Any:
-    loader, options = transformers.AutoModelForCausalLM, {}
-    if (config := load_config(name)).model_type == "gemma4":
+def load_weights(name: str, dtype: torch.dtype, device: torch.device, rounded: layout.Rounded) -> Any:
+    config, loader = load_config(name), transformers.AutoModelForCausalLM
+    # Left on, use_kernels would download programs from the hub and run them on a card.
+    options = {"dtype": dtype, "device_map": {"": device}, "use_kernels": False, "output_loading_info": True}
+    if config.model_type == "gemma4":
         # The auto class would load the vision and audio towers too, and the text class alone would match no key.
         loader = transformers.Gemma4ForCausalLM
-        options = {"config": config.text_config, "key_mapping": {r"^model\.language_model\.": "model."}}
-    nf4 = transformers.BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype)
-    if config.model_type == _SEEING:  # only the text layers are quantised
+        options |= {"config": config.text_config, "key_mapping": {r"^model\.language_model\.": "model."}}
+    if config.model_type == layout.SEEING:
         loader = transformers.AutoModelForImageTextToText
-        nf4.llm_int8_skip_modules = ["model.vision_model", "model.connector", "lm_head"]
-    model, report = fetch(
-        loader, name, quantization_config=nf4, dtype=dtype, device_map={"": device}, output_loading_info=True, **options
-    )
+    if rounded != "none":
+        options["quantization_config"] = transformers.BitsAndBytesConfig(
+            load_in_4bit=True,
+            bnb_4bit_quant_type="nf4",
+            bnb_4bit_compute_dtype=dtype,
+            llm_int8_skip_modules=layout.unrounded(config, rounded),
+        )
+    model, report = fetch(loader, name, **options)
     if missing := sorted(report["missing_keys"]):
         raise UserError(f"The model {name!r} lacks {len(missing)} weights, such as {missing[0]}: download it again.")
     if isinstance(head := model.get_output_embeddings(), Linear4bit):  # we apply it ourselves, in chunks
-        dense = torch.nn.Linear(head.in_features, head.out_features, device="meta")
-        dense.weight, dense.bias = torch.nn.Parameter(dequantised(head).to(dtype)), head.bias
-        model.set_output_embeddings(dense)
-    for module in model.modules():
+        model.set_output_embeddings(_linear(dequantised(head), head.bias))
+    for path, module in list(model.named_modules()):
+        if isinstance(module, Conv1D):
+            model.set_submodule(path, _linear(module.weight.T.contiguous(), module.bias))
         if isinstance(module, Linear4bit):
             module.compute_dtype = module.weight.quant_state.dtype = dtype  # a quantised checkpoint brings its own
             # Else the first rollout repacks the weights for a kernel that has no gradient.
             module.support_avx512bf16_for_cpu = False
+    if hasattr(config, "quantization_config"):  # then transformers leaves the other weights as they were saved
+        for parameter in model.parameters():
+            if not isinstance(parameter, Params4bit):
+                parameter.data = parameter.data.to(dtype)
     model.generation_config = transformers.GenerationConfig()  # a checkpoint's top-k or penalties must not leak in
     return model.requires_grad_(False).eval()
 
 
-class Base:
-    """A frozen model in NF4, its tokeniser, and the adapters that share it."""
+def _linear(weight: Tensor, bias: Tensor | None) -> torch.nn.Linear:
+    layer = torch.nn.Linear(weight.shape[1], weight.shape[0], device="meta")
+    layer.weight, layer.bias = torch.nn.Parameter(weight), bias
+    return layer
 
-    def __init__(self, name: str, thinking: bool, dtype: str = "auto") -> None:
+
+class Base:
+    """A frozen model, its tokeniser, and the adapters that share it."""
+
+    def __init__(self, name: str, thinking: bool, dtype: str = "auto", rounded: layout.Rounded = "all") -> None:
         self.name, self.device = name, distributed.device()
         cards.claim(self.device)
-        dtype = pick_dtype(self.device, load_config(name).model_type) if dtype == "auto" else dtype
+        layout.check(name, config := load_config(name), rounded)
+        dtype = pick_dtype(self.device, config.model_type) if dtype == "auto" else dtype
         self.dtype: torch.dtype = getattr(torch, dtype)
+        self.unwrapped = config.model_type == "gemma4"  # the text model of a wrapper, which users load whole
         self.chat = load_chat(name, thinking)
-        self.model = load_nf4(name, self.dtype, self.device)
+        self.model = load_weights(name, self.dtype, self.device, rounded)
         self.decoder = self.model.get_decoder()
         self.config = self.model.config.get_text_config()
         self.peft: Any = None
         self.embed: Callable[[Tensor], dict[str, Tensor]] = lambda ids: {"input_ids": ids}
         self.handed: dict[int, Tensor] = {}  # by id: a position whose keys and values are given, [layers, 2, H, d]
         self.longest_tree: int | None = None  # in place of attention.LONGEST
-        inner = {module for module in self.decoder.modules() if isinstance(module, torch.nn.Linear)}
-        self.linears = [name for name, module in self.model.named_modules() if module in inner]
+        self.linears = list(layout.linears(self.model))
         self.context = context(self.config)
         self.graphs: Literal["off", "unchecked", "on"] = "unchecked" if self.device.type == "cuda" else "off"
-        layers = transformers.DynamicCache(config=self.config).layers
-        plain = all(type(layer) is transformers.DynamicLayer for layer in layers)  # no window, no recurrence
-        plain &= (getattr(self.config, "rope_parameters", None) or {}).get("rope_type") not in ("dynamic", "longrope")
-        self.plain_attention = plain and self.config.model_type in attention.FAMILIES
-        if self.model.config.model_type == _SEEING:
+        self.any_token = torch.ones(1, 1, dtype=torch.long, device=self.device)
+        self.output_class = type(self.decoder(input_ids=self.any_token, use_cache=False))
+        self.plain_head = self._has_plain_head()
+        self.plain_attention = self.plain_head and layout.has_plain_layers(self.config)
+        if self.model.config.model_type == layout.SEEING:
             from agonlib.engine.vision import open_eyes
 
             open_eyes(self.model, fetch(transformers.Idefics3ImageProcessorPil, name), self.chat)
@@ -160,8 +183,11 @@ class Base:
             (self.model if self.config is self.model.config else self.decoder).set_attn_implementation(attention.NAME)
         elif self.device.type == "cuda" and self.config._attn_implementation == "sdpa":
             self.model.set_attn_implementation(attention.LEAN)
-        self.budget = Budget.measure(Shape.of(self.config, self.dtype), self.device)
-        self._check_head()
+        self.budget = Budget.measure(Shape.of(self.config, self.dtype, rounded), self.device)
+
+    @classmethod
+    def of(cls, name: str, settings: Settings) -> "Base":
+        return cls(name, settings.thinking, settings.dtype, layout.rounding(settings, name))
 
     def states(self, ids: Tensor, **inputs: Any) -> Tensor:
         """The last hidden states, [B, T, D]."""
@@ -184,25 +210,39 @@ class Base:
         return hidden.new_zeros(len(given), hidden.shape[1]).index_copy(0, own, hidden)
 
     def logits(self, hidden: Tensor) -> Tensor:
-        """The model's head, so that it can be applied to a few positions at a time. Float32."""
+        """The model's head, so that it can be applied to a few positions at a time. [N, D] -> [N, V], in float32."""
+        return self._plain_logits(hidden) if self.plain_head else self._own_logits(hidden)
+
+    def _plain_logits(self, hidden: Tensor) -> Tensor:
         head = self.model.get_output_embeddings()
         logits = cpu.FrozenLinear.apply(hidden, head.weight, head.bias).float()
-        cap = getattr(self.config, "final_logit_softcapping", None)
-        return cap * torch.tanh(logits / cap) if cap else logits
+        divisor = getattr(self.config, "logits_scaling", None)  # Granite's
+        return logits / divisor if divisor else logits
+
+    def _own_logits(self, hidden: Tensor) -> Tensor:
+        """The model's own forward pass, in which the decoder does nothing but hand over these states."""
+        output = self.output_class(last_hidden_state=hidden[None])
+        self.decoder.forward = lambda *_, **__: output
+        try:
+            return self.model(input_ids=self.any_token, use_cache=False).logits[0].float()
+        finally:
+            del self.decoder.forward
 
     @torch.no_grad()
-    def _check_head(self) -> None:
-        ids = torch.arange(2, device=self.device)[None]
-        ours = self.logits(self.states(ids))
-        quantised = any(isinstance(module, Linear4bit) for module in self.decoder.modules())
-        if not quantised or not torch.allclose(ours, self.model(input_ids=ids).logits.float(), 0.02, 0.05):
-            raise UserError(f"{self.name!r} has a layout that Agon cannot score: use a Qwen, Gemma 4 or Llama model.")
+    def _has_plain_head(self) -> bool:
+        """Some heads also scale, cap or transform. A cap acts only on large logits, so the states are made large."""
+        hidden = 100 * self.states(torch.arange(2, device=self.device)[None])[0]
+        if self.model.get_output_embeddings().weight.shape[1] != hidden.shape[1]:
+            return False
+        ours, own = self._plain_logits(hidden), self._own_logits(hidden)
+        return ours.shape == own.shape and bool((ours - own).norm() <= 0.01 * own.norm())
 
     def add_adapter(self, name: str, rank: int, seed: int, noise: float) -> dict[str, torch.nn.Parameter]:
         """LoRA on every linear layer of the text decoder. `noise` fills the matrix that usually starts at zero."""
-        suffixes = sorted({path.rsplit(".", 1)[-1] for path in self.linears})
-        # A vision tower has layers of the same names.
-        targets = suffixes if self.config is self.model.config else rf".*text_model\..*\.({'|'.join(suffixes)})"
+        names = sorted({path.rsplit(".", 1)[-1] for path in self.linears})
+        alike = [path for path, _ in self.model.named_modules() if path.rsplit(".", 1)[-1] in names]
+        # Whole paths where a vision tower, a head or a router has a layer of the same name.
+        targets = names if alike == self.linears else "|".join(map(re.escape, self.linears))
         config = LoraConfig(r=rank, lora_alpha=2 * rank, lora_dropout=0, target_modules=targets, task_type="CAUSAL_LM")
         if self.peft is None:
             self.peft = get_peft_model(self.model, config, adapter_name=name)

@@ -1,5 +1,6 @@
 """A player is a base and an adapter. It samples, scores and steps, in batches that fit the memory."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -12,6 +13,7 @@ from transformers import GradientCheckpointingLayer
 
 from agonlib.engine import distributed, scoring, stock
 from agonlib.engine.draws import uniforms
+from agonlib.engine.meter import Count, counting
 from agonlib.engine.models import Base
 from agonlib.engine.sampling import generate
 from agonlib.engine.unpack import unpacked
@@ -23,7 +25,7 @@ from agonlib.task import fingerprint
 # Takes some rollouts, their tokens' log-probabilities [B, T] and the mask [B, T]; gives their share of the loss.
 Loss = Callable[[list[Rollout], Tensor, Tensor], Tensor]
 # Takes a base, prompts and each response's random numbers [B, cap]; samples from whichever adapter is active.
-Decoder = Callable[[Base, Sequence[Prompt], Tensor, Sampling], list[Completion]]
+Decoder = Callable[[Base, Sequence[Prompt], Tensor, Sampling, Count], list[Completion]]
 MAX_GRAD_NORM = 1.0
 FP16_LOSS_SCALE = 256.0  # lifts small gradients into float16's range
 
@@ -87,26 +89,28 @@ class Player:
         if not prompts:
             return []
         base, done, tries = self.base, dict[int, Completion](), count()
-        cap = min(self.settings.max_tokens, base.context - max(len(prompt.ids) for prompt in prompts))
-        if cap < 1:
+        caps = [min(self.settings.max_tokens, base.context - len(prompt.ids)) for prompt in prompts]
+        if min(caps) < 1:
             raise UserError(
                 f"A prompt fills {base.name}'s context of {base.context} tokens: lower --max-prompt-tokens."
             )
-        noise, fast = uniforms(prompts, sampling, cap), base.plain_attention and self.settings.decoder != "stock"
+        noise, fast = uniforms(prompts, sampling, max(caps)), base.plain_attention and self.settings.decoder != "stock"
         decoder: Decoder = generate if fast else stock.generate
 
         def work() -> None:
             # The fast decoder keeps its own queue. Once memory has run out, batches make sure that little is lost.
             queues = fast and next(tries) == 0
             todo = sorted(set(range(len(prompts))) - set(done), key=lambda i: (-len(prompts[i].ids), prompts[i].ids, i))
-            with self.active(prompts):
+            with self.active(prompts), counting("sampling") as counted:
                 while todo:
-                    most = len(todo) if queues else base.budget.sampling_rows(len(prompts[todo[0]].ids) + cap)
-                    size = -(-len(todo) // -(-len(todo) // most))  # even batches, not full ones and a remnant
+                    cap = caps[todo[0]]
+                    alike = sum(caps[i] == cap for i in todo)  # a prompt near the context's end shortens no other
+                    most = alike if queues else base.budget.sampling_rows(len(prompts[todo[0]].ids) + cap)
+                    batches = math.ceil(alike / most)
+                    size = math.ceil(alike / batches)  # even batches, not full ones and a remnant
                     rows, todo = todo[:size], todo[size:]
-                    done.update(
-                        zip(rows, decoder(base, [prompts[i] for i in rows], noise[rows], sampling), strict=True)
-                    )
+                    completions = decoder(base, [prompts[i] for i in rows], noise[rows, :cap], sampling, counted)
+                    done.update(zip(rows, completions, strict=True))
 
         base.budget.retry(work, sampling=True)
         return [done[i] for i in range(len(prompts))]
@@ -114,9 +118,14 @@ class Player:
     def _score(self, rollouts: Sequence[Rollout], use: Callable[[list[Rollout], Tensor, Tensor], None]) -> None:
         base, length = self.base, max(len(scoring.sequence(r)) for r in rollouts)
         tree, checkpoint = base.takes_trees(length), torch.is_grad_enabled() and base.budget.must_checkpoint(length)
-        with self.active([r.prompt for r in rollouts]), checkpointing(base, checkpoint):
+        with (
+            self.active([r.prompt for r in rollouts]),
+            checkpointing(base, checkpoint),
+            counting("learning") as counted,
+        ):
             for batch in scoring.batches(rollouts, base.budget.training_tokens(checkpoint), tree):
                 use(batch, *scoring.token_logprobs(base, batch, self.settings.temperature, tree))
+                counted(sum(map(len, batch)))
 
     @torch.no_grad()
     def logprobs(self, rollouts: Sequence[Rollout]) -> dict[Rollout, Tensor]:

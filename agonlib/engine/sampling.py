@@ -15,6 +15,7 @@ from transformers import GenerationConfig
 from agonlib.engine import attention, prefill, stock
 from agonlib.engine.draws import completion, draw, nucleus, uniforms  # noqa: F401 (they were released here)
 from agonlib.engine.graphs import Replayed
+from agonlib.engine.meter import Count, uncounted
 from agonlib.engine.models import Base
 from agonlib.engine.step import Step
 from agonlib.rollouts import Completion, Prompt, Sampling
@@ -75,6 +76,7 @@ def decode(
     prompts: Sequence[Prompt],
     noise: Tensor,
     nucleus_mass: float,
+    counted: Count,
     **_: Any,
 ) -> list[Completion]:
     """`generate` calls this in place of its own loop, with the logits processors that it has prepared."""
@@ -105,6 +107,7 @@ def decode(
             ids, t = prompts[i].ids, len(tokens[i])
             reading[seat], uniform[seat] = ((tokens[i] or ids)[-1], len(ids) + t - 1), numbers[i, t : t + steps]
         drawn = seats.run(advance, reading, uniform)
+        counted(len(seated) * steps)
         for seat, i in list(seated.items()):
             tokens[i] += map(int, drawn[seat][0][: cap - len(tokens[i])])
             logprobs[i] += drawn[seat][1]
@@ -114,10 +117,12 @@ def decode(
 
 
 @torch.inference_mode()
-def generate(base: Base, prompts: Sequence[Prompt], noise: Tensor, sampling: Sampling) -> list[Completion]:
+def generate(
+    base: Base, prompts: Sequence[Prompt], noise: Tensor, sampling: Sampling, counted: Count = uncounted
+) -> list[Completion]:
     """One response for each prompt, of at most `noise.shape[1]` tokens, from whichever adapter is active."""
     if not base.plain_attention:
-        return stock.generate(base, prompts, noise, sampling)
+        return stock.generate(base, prompts, noise, sampling, counted)
     config = GenerationConfig(
         do_sample=True,
         temperature=float(sampling.temperature),
@@ -127,5 +132,5 @@ def generate(base: Base, prompts: Sequence[Prompt], noise: Tensor, sampling: Sam
         pad_token_id=0,
     )
     ids, mask = prefill.pad([prompt.ids for prompt in prompts], base.device, left=True)
-    own = {"base": base, "prompts": prompts, "noise": noise, "nucleus_mass": sampling.top_p}
+    own = {"base": base, "prompts": prompts, "noise": noise, "nucleus_mass": sampling.top_p, "counted": counted}
     return base.model.generate(ids, attention_mask=mask.long(), generation_config=config, custom_generate=decode, **own)

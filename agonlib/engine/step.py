@@ -1,4 +1,4 @@
-"""One token for each row, as one pure function with static shapes, for Llama and Qwen layers.
+"""One token for each row, as one pure function with static shapes, for Llama, Qwen and Granite layers.
 
 A token at a time, a small model waits on Python and not on arithmetic. So projections that share an input become one
 product, the cache is written in place, and nothing here asks the device for a value: a card can record the whole step.
@@ -33,16 +33,16 @@ def _joined(*parts: Any) -> Callable[[Tensor], Tensor]:
 
 class _Layer:
     def __init__(self, layer: Any, config: Any) -> None:
-        own, mlp = layer.self_attn, layer.mlp
-        self.heads, self.scale, self.eps, self.act = (
-            config.num_attention_heads,
-            own.scaling,
-            config.rms_norm_eps,
-            mlp.act_fn,
-        )
+        own = layer.self_attn
+        self.heads, self.scale, self.eps = config.num_attention_heads, own.scaling, config.rms_norm_eps
+        self.branch = getattr(config, "residual_multiplier", 1)  # Granite scales what each branch adds
         self.norms = layer.input_layernorm.weight, layer.post_attention_layernorm.weight
         self.qkv, self.out = _joined(own.q_proj, own.k_proj, own.v_proj), _joined(own.o_proj)
-        self.gate_up, self.down = _joined(mlp.gate_proj, mlp.up_proj), _joined(mlp.down_proj)
+        if mlp := getattr(layer, "shared_mlp", None):  # Granite 4 stores gate and up as one matrix
+            self.gate_up, self.down, self.act = _joined(mlp.input_linear), _joined(mlp.output_linear), mlp.activation
+        else:
+            mlp = layer.mlp
+            self.gate_up, self.down, self.act = _joined(mlp.gate_proj, mlp.up_proj), _joined(mlp.down_proj), mlp.act_fn
         self.qk_norm = None
         if hasattr(own, "q_norm"):
             self.qk_norm = torch.stack(
@@ -66,9 +66,9 @@ class _Layer:
             mixed = F.scaled_dot_product_attention(queries, keys, values, mask, scale=self.scale)
         else:
             mixed = attention.products(queries * self.scale, keys, values, mask)
-        x = x + self.out(mixed.reshape(rows, -1))
+        x = x.add(self.out(mixed.reshape(rows, -1)), alpha=self.branch)
         gate, up = self.gate_up(F.rms_norm(x, x.shape[1:], self.norms[1], self.eps)).chunk(2, -1)
-        return x + self.down(self.act(gate) * up)
+        return x.add(self.down(self.act(gate) * up), alpha=self.branch)
 
 
 class Step:
@@ -91,6 +91,7 @@ class Step:
         mask = attention.additive(self.places[: cache.shape[4]] <= at, base.dtype)  # [R, 1, 1, W]
         at = at.expand(-1, cache.shape[3], 1, cache.shape[5])
         x, (cos, sin) = base.decoder.embed_tokens(tokens), self.rotary.index_select(1, positions)
+        x = x * getattr(base.config, "embedding_multiplier", 1)
         for i, layer in enumerate(self.layers):
             x = layer(x, cos, sin, cache[i], at, mask)
         logits = base.logits(base.decoder.norm(x))

@@ -12,14 +12,15 @@ from torch import Tensor
 from transformers import LogitsProcessor, TopPLogitsWarper
 
 from agonlib.engine.draws import completion, draw
+from agonlib.engine.meter import Count, uncounted
 from agonlib.engine.models import Base
 from agonlib.engine.prefill import pad
 from agonlib.rollouts import Completion, Prompt, Sampling
 
 
 class _Draw(LogitsProcessor):
-    def __init__(self, noise: Tensor, sampling: Sampling) -> None:
-        self.noise, self.sampling = noise, sampling
+    def __init__(self, noise: Tensor, sampling: Sampling, counted: Count) -> None:
+        self.noise, self.sampling, self.counted = noise, sampling, counted
         self.logprobs: list[Tensor] = []
 
     def __call__(self, ids: Tensor, logits: Tensor) -> Tensor:
@@ -27,14 +28,17 @@ class _Draw(LogitsProcessor):
         kept = TopPLogitsWarper(self.sampling.top_p)(ids, logp) if self.sampling.top_p < 1 else logp
         tokens = draw(kept.exp().cumsum(-1), self.noise[:, len(self.logprobs)])[:, None]  # [B, 1]
         self.logprobs.append(logp.gather(1, tokens))
+        self.counted(len(tokens))
         return torch.zeros_like(logits).scatter_(1, tokens, 1.0)  # the drawn token now has the highest score
 
 
 @torch.inference_mode()
-def generate(base: Base, prompts: Sequence[Prompt], noise: Tensor, sampling: Sampling) -> list[Completion]:
+def generate(
+    base: Base, prompts: Sequence[Prompt], noise: Tensor, sampling: Sampling, counted: Count = uncounted
+) -> list[Completion]:
     """One response for each prompt, of at most `noise.shape[1]` tokens, from whichever adapter is active."""
     ids, mask = pad([prompt.ids for prompt in prompts], base.device, left=True)
-    drawn = _Draw(noise.to(base.device), sampling)
+    drawn = _Draw(noise.to(base.device), sampling, counted)
 
     def embed(_: Any, args: Any, inputs: Any) -> Any:  # a channel's prompts may hold more than tokens
         ids = inputs.get("input_ids")  # a vision-language model has embedded them already

@@ -12,7 +12,7 @@ from agonlib.task import Splits, Task
 
 def trained_on(run: Run, settings: Settings) -> Task:
     run.check_file("data", settings)  # before the file is run
-    return tasks.task_of(settings)
+    return run.prompted(tasks.task_of(settings))
 
 
 def for_new_problems(run: Run, graded: bool = False) -> Task:

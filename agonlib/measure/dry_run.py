@@ -7,11 +7,11 @@ from itertools import groupby
 
 import torch
 
-from agonlib.engine import distributed, memory, models
+from agonlib.engine import distributed, layout, memory, models
 from agonlib.engine.seams import Arm, Coach
 from agonlib.problems import tasks
 from agonlib.settings import Settings, flag
-from agonlib.task import Problem, Splits
+from agonlib.task import Problem, Splits, Task
 
 
 def memory_lines(settings: Settings, prompt_tokens: int, players: int = 2) -> list[str]:
@@ -22,8 +22,10 @@ def memory_lines(settings: Settings, prompt_tokens: int, players: int = 2) -> li
     for name in names:
         config = models.load_config(name)
         dtype = models.pick_dtype(device, config.model_type) if settings.dtype == "auto" else settings.dtype
-        here = memory.Shape.of(config.get_text_config(), getattr(torch, dtype))
-        card = memory.Shape.of(config.get_text_config(), torch.bfloat16)
+        rounded = layout.rounding(settings, name)
+        here = memory.Shape.of(config.get_text_config(), getattr(torch, dtype), rounded)
+        card = memory.Shape.of(config.get_text_config(), torch.bfloat16, rounded)
+        lines.append(f"  Linear layers of {name} in 4 bits: {rounded}")
         adapters = settings.rank * (players + 1 - len(names))
         for label, shape, where, free in (
             (f"here ({device.type}, {dtype})", here, device, memory.free_bytes(device)),
@@ -84,11 +86,12 @@ def _data_lines(splits: Splits, problem: Problem, data: str) -> list[str]:
     return lines
 
 
-def describe(settings: Settings, reward_tables: dict[str, str], arms: Collection[Arm] = ()) -> str:
-    task = tasks._screened(tasks.task_of(settings), settings, training=True)
+def describe(settings: Settings, reward_tables: dict[str, str], arms: Collection[Arm], task: Task) -> str:
+    task = tasks._screened(task, settings, training=True)
     problem = _first(task.splits)
+    flags = {name: value for name, value in asdict(settings).items() if name != "round_attention"}
     parts = [
-        "\n".join(["Settings", *(f"  {flag(name)} {value}" for name, value in asdict(settings).items())]),
+        "\n".join(["Settings", *(f"  {flag(name)} {value}" for name, value in flags.items())]),
         "\n".join(_data_lines(task.splits, problem, settings.data)),
     ]
     lengths = []
@@ -98,9 +101,7 @@ def describe(settings: Settings, reward_tables: dict[str, str], arms: Collection
     ):
         chat = models.load_chat(name, settings.thinking)
         lengths.append(len(chat.prompt(task, problem, summary, settings).ids))
-        parts.append(
-            f"The {role}'s prompt\n{chat.text(task.turns(problem.text, summary, chat.thinking, settings.examples))}"
-        )
+        parts.append(f"The {role}'s prompt\n{chat.text(chat.turns(task, problem, summary, settings))}")
     parts += [f"Rewards of {name}\n{table}" for name, table in reward_tables.items()]
     longest = max((arm.coach for arm in arms if arm.coach), key=lambda coach: coach.stretch, default=Coach())
     needs = memory_lines(longest.stretched(settings), max(lengths), max([2, *(arm.players for arm in arms)]))

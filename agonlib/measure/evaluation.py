@@ -21,6 +21,11 @@ def pick(problems: Sequence[Problem], most: int) -> list[Problem]:
     return sorted(problems, key=lambda problem: fingerprint(f"pick {problem.key}"))[:most]
 
 
+def validation_problems(game: Game) -> list[Problem]:
+    settings = game.settings
+    return pick(game.task.splits.validation, settings.eval_problems)[: settings.validation_problems]
+
+
 def rows(marks: Iterable[object], samples: int) -> list[str]:
     """One string a problem, one character a sample."""
     text = "".join(str(int(mark)) if isinstance(mark, int) else str(mark) for mark in marks)
@@ -80,7 +85,9 @@ def solver(game: Game, order: Sequence[Player], sampling: Sampling) -> Solve:
 def baseline(game: Game, order: Sequence[Player], problems: Sequence[Problem], sampling: Sampling) -> dict[str, Any]:
     """The untrained base and pair. They are the same for every arm, so a study scores them once a seed."""
     task, settings, pair = game.task, game.settings, untrained(game, [order[0], order[-1]])
-    asked = tuple((p, task.turns(p.text, "", settings.thinking, settings.examples)) for p in problems)
+    asked = tuple(
+        (p, task.turns(p.text, summary, settings, settings.thinking)) for p in problems for summary in (None, "")
+    )
     key = replace(settings, arm="", escalation=0), *(p.base.name for p in pair), asked, task.grade, task.withhold
     if key not in BASELINES:
         stages, samples = play(game, pair, problems, sampling), settings.eval_samples
@@ -94,11 +101,12 @@ def choose_order(game: Game) -> tuple[list[Player], dict[str, float]]:
         return fixed, {}
     players, settings = game.players, game.settings
     orders = [order[: 1 + game.arm.cascade] for order in (game.roles(0), game.roles(0)[::-1])]
-    problems = pick(game.task.splits.validation, settings.eval_problems)
+    problems = validation_problems(game)
     if len(players) == 1 or not problems:
         return list(orders[0]), {}
     sampling = Sampling((settings.seed, "validation"))
-    scores = [fmean(r.correct for r in play(game, order, problems, sampling)[-1]) for order in orders]
+    trying = tqdm(orders, "choosing the order", leave=False, disable=None)
+    scores = [fmean(r.correct for r in play(game, order, problems, sampling)[-1]) for order in trying]
     named = {"".join(p.name for p in order): round(score, 4) for order, score in zip(orders, scores, strict=True)}
     return list(orders[scores[1] > scores[0]]), named
 

@@ -4,6 +4,7 @@ import copy
 import inspect
 import json
 import re
+import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,10 +13,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import transformers
+from transformers.pytorch_utils import Conv1D
 
 from agonlib import boxes, masking, plugins, responses
 from agonlib.analysis import report, results
-from agonlib.engine import models
+from agonlib.engine import layout, models
 from agonlib.engine.player import Player
 from agonlib.engine.seams import Game
 from agonlib.engine.unpack import Unpacked
@@ -24,9 +26,10 @@ from agonlib.graders import code
 from agonlib.rollouts import Sampling
 from agonlib.settings import SHIPPED
 from agonlib.store.runs import Run
-from agonlib.task import Task
+from agonlib.task import Task, Turns
 
 _TEMPLATES = Path(__file__).with_name("exported")
+_TOKENISER_FILES = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
 _OWN = "This task has a `withhold` of its own, which was not exported: add it to agon_text/__init__.py."
 
 
@@ -41,18 +44,23 @@ def check(run: Run, folder: Path) -> None:
         raise UserError(f"An export reads text alone: use --predict, or load {run.path / 'adapters'} with peft.")
 
 
-def _save_model(player: Player, folder: Path) -> None:
-    """The adapter goes into the unpacked 4-bit base, which it was trained on, and not into the original weights."""
+def save_model(player: Player, folder: Path) -> None:
+    """The adapter goes into the base as it was trained on, with its rounding, and not into the original weights."""
     base = player.base
     adapted = tuple(f"{path}." for path in base.linears)
     tensors = {name: tensor.cpu() for name, tensor in base.model.state_dict().items() if not name.startswith(adapted)}
+    original = layout.linears(layout.skeleton(base.config))
     for path in base.linears:
         layer = Unpacked(base.model.get_submodule(path), player.adapter, base.dtype)
-        tensors[f"{path}.weight"] = layer.weight.cpu()
+        tensors[f"{path}.weight"] = (layer.weight.T if isinstance(original.get(path), Conv1D) else layer.weight).cpu()
         tensors |= {} if layer.bias is None else {f"{path}.bias": layer.bias.cpu()}
     config = copy.deepcopy(base.model.config)
-    del config.quantization_config
-    options = {"dtype": base.dtype, "attn_implementation": "eager"}  # in place of ours; it is not saved
+    vars(config).pop("quantization_config", None)
+    options = {
+        "dtype": base.dtype,
+        "attn_implementation": "eager",
+        "use_kernels": False,
+    }  # in place of ours; it is not saved
     model = type(base.model).from_pretrained(None, config=config, state_dict=tensors, **options)
     stops = sorted(base.chat.stops)
     model.generation_config = transformers.GenerationConfig(
@@ -66,18 +74,41 @@ def _save_model(player: Player, folder: Path) -> None:
     )
     model.save_pretrained(folder, save_original_format=False)
     base.chat.tokenizer.save_pretrained(folder)
+    _keep_readable(base, folder)
+
+
+def _keep_readable(base: models.Base, folder: Path) -> None:
+    """llama.cpp's converter runs transformers 4, which misreads what 5 writes. It reads the base's own files."""
+    names = {*base.chat.tokenizer.vocab_files_names.values(), *_TOKENISER_FILES}
+    for name in names:
+        if file := models.file_of(base.name, name):
+            shutil.copyfile(file, folder / name)
+    config = json.loads((folder / "config.json").read_bytes())
+    original = json.loads(Path(models.file_of(base.name, "config.json") or "").read_bytes())
+    if "layer_types" in original:
+        config["layer_types"] = original["layer_types"]
+    if "rope_theta" in (rope := config.get("rope_parameters") or {}):
+        config["rope_theta"] = rope["rope_theta"]
+        if rope.get("rope_type", "default") != "default":
+            config["rope_scaling"] = rope
+    (folder / "config.json").write_text(json.dumps(config, indent=2))
 
 
 def _prompt(game: Game, player: Player, reads: bool) -> dict[str, Any]:
     chat, settings = player.base.chat, game.settings
-    whole, empty = (
-        game.task.turns("{problem}", summary if reads else None, chat.thinking, settings.examples)
-        for summary in ("{summary}", "")
-    )
+
+    def turns(problem: str, summary: str) -> Turns:
+        return game.task.turns(problem, summary if reads else None, settings, chat.thinking)
+
+    shown = turns("{problem}", "{summary}")
+    # Text and the names of slots take turns. Braces could not mark the slots: an example may hold those too.
+    whole, empty = (chat.text(turns("\0problem\0", summary)).split("\0") for summary in ("\0summary\0", ""))
     return {
-        "messages": [{"role": role, "content": content} for role, content in whole],
-        "text": chat.text(whole),
-        "text_without_summary": chat.text(empty),  # some templates trim a turn
+        "messages": [{"role": role, "content": content} for role, content in shown],
+        "text": chat.text(shown),
+        "text_without_summary": chat.text(turns("{problem}", "")),  # some templates trim a turn
+        "pieces": whole,
+        "pieces_without_summary": empty,
         "opening": "<think>" * chat.opens_thinking,
         "control_tokens": chat.control.pattern,
     }
@@ -144,7 +175,7 @@ def write(run: Run, game: Game, order: Sequence[Player], step: int, folder: Path
         for role, player in zip(roles, order, strict=False):
             model = roles[order.index(player)]  # a player with both roles is saved once
             if model == role:
-                _save_model(player, out / role)
+                save_model(player, out / role)
             prompts[role] = {"model": model, **_prompt(game, player, role == "challenger")}
         (out / "prompts.json").write_text(json.dumps(prompts, indent=1))
         (out / "cascade.py").write_bytes((_TEMPLATES / "cascade.py").read_bytes())

@@ -2,6 +2,7 @@
 
 import io
 import sys
+from dataclasses import asdict
 from typing import Any
 
 from agonlib.engine.player import Player
@@ -21,6 +22,7 @@ def facts(game: Game) -> dict[str, Any]:
     return {
         "arm": rules.of(game.arm),
         "task": game.task.kind,
+        "prompts": asdict(game.task.prompts_for(game.settings)),
         "pictures": any(problem.image for part in parts.values() for problem in part),  # they choose the examples
         "problems": {name: len(part) for name, part in parts.items()} | {"digest": f"{digest:016x}"},
         "effective": {

@@ -3,11 +3,24 @@
 from statistics import fmean
 
 from agonlib.engine.seams import Game
+from agonlib.errors import UserError
 from agonlib.measure.escalation import bits, right
-from agonlib.measure.evaluation import _partial, pick, play
+from agonlib.measure.evaluation import _partial, play, validation_problems
 from agonlib.rollouts import Sampling
+from agonlib.settings import PRESETS, Settings
 from agonlib.store.runs import Run
-from agonlib.task import identify
+from agonlib.task import Task, identify
+
+
+def check(task: Task, settings: Settings) -> None:
+    """A preset's validation is skipped where there is nothing to validate on. One that was asked for is refused."""
+    if not task.splits.validation and settings.eval_every not in (0, PRESETS[settings.preset].eval_every):
+        raise UserError(f"{settings.data} has no validation problem: add problems, or leave out --eval-every.")
+
+
+def due(game: Game, done: int, steps: int) -> bool:
+    every = game.settings.eval_every
+    return bool(every and game.task.splits.validation) and (done % every == 0 or done == steps)
 
 
 def validate(run: Run, game: Game, done: int) -> dict[str, float]:
@@ -15,7 +28,7 @@ def validate(run: Run, game: Game, done: int) -> dict[str, float]:
 
     A goes first, with the same draws each time, and none of them is training's.
     """
-    problems, followed = pick(game.task.splits.validation, game.settings.eval_problems), game.task.followed
+    problems, followed = validation_problems(game), game.task.followed
     sampling = Sampling((game.settings.seed, "validation"))
     stages = play(game, game.roles(0)[: 1 + game.arm.cascade], problems, sampling)
     named = {"pass@1": stages[-1]} | ({"draft": stages[0]} if len(stages) > 1 else {})

@@ -55,10 +55,12 @@ class DataSet:
     hub_id: str
     subset: str | None = None
     select: Callable[[Row], None] | None = None  # raises Unusable for a row that does not belong
+    pooled: bool = False  # its splits are not its authors', so we split it as we would the original file
 
 
 DATA_SETS = {
     "gsm8k": DataSet("openai/gsm8k"),
+    "svamp": DataSet("ChilleD/SVAMP", pooled=True),
     "math500": DataSet("HuggingFaceH4/MATH-500"),
     "deepmath": DataSet("zwhe99/DeepMath-103K"),
     "deepmath-hard": DataSet("zwhe99/DeepMath-103K", select=_hard),
@@ -190,6 +192,8 @@ def _fill(splits: Splits) -> Splits:
 
 def _load_data_set(data: DataSet, tally: Tally) -> Splits:
     files = _files_by_split(data)
+    if data.pooled:
+        files = {"train": [path for paths in files.values() for path in paths]}
     own: dict[str, list[Problem]] = {"train": [], "validation": [], "test": []}
     notes, present = [], set()
     for name, paths in files.items():

@@ -14,6 +14,7 @@ from agonlib.graders import code as code_grader
 from agonlib.graders import text as text_grader
 from agonlib.graders.math import grader as math_grader
 from agonlib.problems import sources
+from agonlib.prompts import DRAFT_LAST
 from agonlib.settings import SHIPPED, Settings
 from agonlib.task import Example, Problem, Splits, Task
 
@@ -70,14 +71,6 @@ def _untested(problems: Sequence[Problem]) -> dict[Problem, str]:
     }
 
 
-def _examples(kind: str, usual: Example, pictures: bool) -> tuple[Example, ...]:
-    if not pictures:
-        return (usual,)
-    from agonlib.problems._picture_examples import EXAMPLES
-
-    return EXAMPLES[kind]
-
-
 def make_task(kind: str, splits: Splits, unsafe_code: bool = False, pictures: bool = False) -> Task:
     """The one place where a task's name is looked at."""
     if kind in _ARENAS:
@@ -87,12 +80,19 @@ def make_task(kind: str, splits: Splits, unsafe_code: bool = False, pictures: bo
         rest = instruction, "the program", (CODE_EXAMPLE,), code_grader.explanation
         return Task(splits, code_grader.grader(unsafe_code), kind, *rest, canonical=None, unusable=_untested)
     if kind == "text":
-        prompt = "Answer the question.", "the answer alone", _examples(kind, _TEXT_EXAMPLE, pictures)
-        return Task(splits, text_grader.grade, kind, *prompt, canonical=text_grader.canonical)
-    if kind == "choice":
-        prompt = "Choose the right option.", "that option's letter alone", _examples(kind, _CHOICE_EXAMPLE, pictures)
-        return Task(splits, choice.grade, kind, *prompt, canonical=choice.canonical, unusable=_unlettered)
-    return Task(splits, math_grader.grade, kind, examples=_examples("math", MATH_EXAMPLE, pictures), unusable=_unparsed)
+        prompt = "Answer the question.", "the answer alone", (_TEXT_EXAMPLE,)
+        task = Task(splits, text_grader.grade, kind, *prompt, canonical=text_grader.canonical)
+    elif kind == "choice":
+        prompt = "Choose the right option.", "that option's letter alone", (_CHOICE_EXAMPLE,)
+        task = Task(splits, choice.grade, kind, *prompt, canonical=choice.canonical, unusable=_unlettered)
+    else:
+        task = Task(splits, math_grader.grade, kind, examples=(MATH_EXAMPLE,), unusable=_unparsed)
+    if not pictures:
+        return task
+    from agonlib.problems._picture_examples import EXAMPLES
+
+    # SmolVLM keeps the format only after these examples, in the prompts that they were chosen for.
+    return replace(task, examples=EXAMPLES.get(kind, EXAMPLES["math"]), prompts=DRAFT_LAST)
 
 
 def _everything(splits: Splits) -> list[Problem]:
@@ -189,7 +189,7 @@ def prepare(task: Task, settings: Settings, training: bool = False) -> Task:
 
 
 def _screened(task: Task, settings: Settings, training: bool) -> Task:
-    from agonlib.engine import distributed, models
+    from agonlib.engine import distributed, layout, models
 
     everything, notes, places = _everything(task.splits), list(task.splits.notes), dict(task.splits.places)
     reasons = dict(task.unusable(everything))
@@ -197,6 +197,7 @@ def _screened(task: Task, settings: Settings, training: bool) -> Task:
         if problem.tests and (reason := code_grader.unjudgeable(problem)):
             reasons[problem] = f"it {reason}"
     for name in filter(None, (settings.model, settings.model_b)):
+        layout.check(name, models.load_config(name), layout.rounding(settings, name))
         models.check_sight(name, everything)
         chat = models.load_chat(name, settings.thinking)
         most, limit = settings.max_prompt_tokens, f"--max-prompt-tokens {settings.max_prompt_tokens}"

@@ -102,8 +102,14 @@ def export_adapters(run: Run, players: Sequence[Player]) -> None:
             "base_model_name_or_path": locate(player.base.name),
             "inference_mode": True,
         }
-        write_atomically(folder / "adapter_config.json", json.dumps(config, indent=1, default=sorted).encode())
         tensors = get_peft_model_state_dict(peft, adapter_name=player.adapter, save_embedding_layers=False)
+        if player.base.unwrapped:  # name the layers as they stand in the model that AutoModelForCausalLM loads
+            tensors = {
+                name.replace(".model.model.", ".model.model.language_model.", 1): t for name, t in tensors.items()
+            }
+            names = sorted({path.rsplit(".", 1)[-1] for path in player.base.linears})
+            config["target_modules"] = rf"model\.language_model\.(.*\.)?({'|'.join(names)})"
+        write_atomically(folder / "adapter_config.json", json.dumps(config, indent=1, default=sorted).encode())
         path, content = folder / "adapter_model.safetensors", _serialised(tensors)
         _digests.beside(path).unlink(missing_ok=True)  # a kill may leave no digest, but never a stale one
         write_atomically(path, content)

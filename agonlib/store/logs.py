@@ -7,6 +7,7 @@ from typing import Any
 
 from agonlib.rollouts import Rollout
 from agonlib.settings import Settings
+from agonlib.task import Task
 
 Record = dict[str, Any]
 Updates = Mapping[str, tuple[float, float]]  # one process's loss and gradient norm, by player
@@ -20,6 +21,7 @@ OUTCOMES = {
 }
 VERDICTS = {True: "right", False: "wrong", None: "the grader failed"}
 STREAK = 5  # steps that a warning looks back on
+FIRST = 2  # steps after which a run that pays almost nothing is told so
 
 
 def record(draft: Rollout, challenge: Rollout) -> Record:
@@ -43,6 +45,13 @@ def record(draft: Rollout, challenge: Rollout) -> Record:
     return {"problem": draft.problem.text, "outcome": outcome, "summary": draft.summary, **sides}
 
 
+def answers(task: Task, duel: Sequence[Rollout], exchange: bool) -> Record:
+    """What a duel's record does not show: whether the draft gave an answer, and whether its reader repeated it."""
+    value, first, last = task.canonical or str.strip, duel[0].answer, duel[-1].answer
+    same = first is not None and last is not None and value(first) == value(last)
+    return {"no_answer": first is None} | ({"same_answer": same} if exchange else {})
+
+
 def metrics(
     step: int, duels: Sequence[Record], updates: Sequence[Updates], lr: float, group: int, pooled: bool
 ) -> Record:
@@ -61,6 +70,9 @@ def metrics(
             line[f"score/{role}"] = fmean(r.get("score", bool(r["correct"])) for r in side)
     for outcome in OUTCOMES.values():
         line[outcome] = fmean(duel["outcome"] == outcome for duel in duels)
+    for name in ("same_answer", "no_answer"):
+        if name in duels[0]:
+            line[name] = fmean(duel[name] for duel in duels)
     line["well_formed"] = fmean(r["well_formed"] for r in everyone)
     line["completions/clipped_ratio"] = fmean(not r["finished"] for r in everyone)
     line["frac_reward_zero_std"] = len(flat) / len(groups)
@@ -88,6 +100,10 @@ def accuracy(line: Record, role: str) -> float:
 def progress(history: Sequence[Record]) -> str:
     recent = history[-STREAK:]
     parts = [f"{role} {fmean(accuracy(line, role) for line in recent):.0%}" for role in ROLES]
+    if duels := [line for line in recent if "same_answer" in line]:
+        if wrong := sum(line["repaired"] + line["both_wrong"] for line in duels):
+            parts.append(f"repairs {sum(line['repaired'] for line in duels) / wrong:.0%}")
+        parts.append(f"same answer {fmean(line['same_answer'] for line in duels):.0%}")
     validated = [line["validation/pass@1"] for line in history if "validation/pass@1" in line]
     return ", ".join(parts + [f"validation {share:.0%}" for share in validated[-1:]])
 
@@ -100,6 +116,22 @@ def transcripts(step: int, steps: int, duels: Sequence[Record], group: int, exch
     # The draft that the challenger was paid against: without exchange, its group's first.
     rivals = {i: duels[i if exchange else i - i % group]["draft"]["correct"] for i in sorted(first.values())}
     return [{"step": step, **duels[i], "rival_correct": rival} for i, rival in rivals.items()]
+
+
+def unpaid_start(history: Sequence[Record], settings: Settings) -> str | None:
+    """Where the first steps pay almost nothing, the likely cause."""
+    if len(history) != min(FIRST, settings.steps):
+        return None
+    if fmean(line.get("score/draft", accuracy(line, "draft")) for line in history) >= 0.05:
+        return None
+    if fmean(line["completions/clipped_ratio"] for line in history) > 0.5:
+        cause = f"most are cut off at {settings.max_tokens} tokens: raise --max-tokens"
+    elif fmean(line.get("no_answer", 0) for line in history) > 0.5:
+        cause = f"most end with no answer block: try {'a stronger --model' if settings.examples else '--examples'}"
+    else:
+        cause = "the grader rejects their answers: compare a few with the gold in transcripts.jsonl"
+        cause += ", then try easier problems or a stronger --model"
+    return f"Almost no draft is paid, since {cause}."
 
 
 def warnings(history: Sequence[Record], settings: Settings) -> list[str]:

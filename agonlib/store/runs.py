@@ -1,11 +1,11 @@
-"""The run folder, format version 2 (docs/runs.md). Reading one needs no torch."""
+"""The run folder, format version 3 (docs/runs.md). Reading one needs no torch."""
 
 import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,12 @@ from filelock import FileLock, Timeout
 
 from agonlib import plugins
 from agonlib.errors import UserError
+from agonlib.prompts import Prompts
 from agonlib.settings import Settings, flag
 from agonlib.store import _digests, migrations
+from agonlib.task import Task
 
-FORMAT = 2  # 1 had no digests
+FORMAT = 3  # 1 had no digests, and 2 no prompts
 HOME = Path("runs")
 LOGS = ("metrics.jsonl", "transcripts.jsonl")
 LIBRARIES = ("torch", "transformers", "peft", "bitsandbytes", "math-verify")
@@ -85,9 +87,9 @@ class Run:
     def config(self) -> dict[str, Any]:
         config = self.read("config.json")
         version = config.get("format_version") if isinstance(config, dict) else None
-        if version not in (1, FORMAT):
+        if version not in range(1, FORMAT + 1):
             raise UserError(f"{self.path} has format version {version}, not {FORMAT}: upgrade Agon, or check the path.")
-        if not config.keys() >= {"settings", "arm"}:
+        if not config.keys() >= {"settings", "arm"} | ({"prompts"} if version >= 3 else set()):
             raise UserError(f"{self.path / 'config.json'} lacks parts of format version {version}: restore it.")
         return migrations.config(config)
 
@@ -121,6 +123,10 @@ class Run:
         saved = self.config["settings"]  # a setting that is newer than the run takes its default
         return Settings(**{field.name: saved[field.name] for field in fields(Settings) if field.name in saved})
 
+    def prompted(self, task: Task) -> Task:
+        """The task with the prompts that this run was trained with, unless it brings its own."""
+        return task if task.prompts else replace(task, prompts=Prompts(**self.config["prompts"]))
+
     @property
     def finished(self) -> bool:
         return self.has("outcomes.json")
@@ -149,6 +155,7 @@ class Run:
             raise UserError(f"{self.path} already holds a run: add --resume to go on with it, or choose another --out.")
         else:
             saved, asked = (asdict(each) | {"arm": plugins.label(each.arm)} for each in (self.settings, settings))
+            asked["round_attention"] = saved["round_attention"]  # no flag sets it: a run keeps its own
             changed = [name for name in saved if saved[name] != asked[name] and name not in MAY_CHANGE]
             if changed:
                 names = ", ".join(f"{flag(name)} {saved[name]} (not {asked[name]})" for name in changed)
@@ -171,6 +178,7 @@ class Run:
             for name, what in (
                 ("problems", f"problems than --data {settings.data} has"),
                 ("arm", "rules for its --arm"),
+                ("prompts", "prompts than its task has now (config.json holds them)"),
             ):
                 if self.config[name] != facts[name]:
                     raise UserError(

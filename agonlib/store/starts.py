@@ -10,6 +10,7 @@ from agonlib.errors import UserError
 from agonlib.settings import Settings, preset
 from agonlib.store import checkpoints, rules
 from agonlib.store.runs import Run
+from agonlib.task import Task
 
 
 def _source(folder: str) -> Run:
@@ -28,6 +29,17 @@ def defaults(typed: Settings, given: set[str]) -> Settings:
         chosen.pop(name, None)
     settings = preset(typed.preset if "preset" in given else saved.preset, data=data)
     return replace(replace(settings, **chosen), model=saved.model, rank=saved.rank)
+
+
+def as_begun(run: Run | None, settings: Settings, task: Task) -> tuple[Settings, Task]:
+    """Players that were trained before keep the prompts and the rounding that they learned with."""
+    if run and run.has("config.json"):
+        earlier = run
+    elif settings.init:
+        earlier = _source(settings.init)
+    else:
+        return settings, task
+    return replace(settings, round_attention=earlier.settings.round_attention), earlier.prompted(task)
 
 
 def _bases(settings: Settings, players: int) -> dict[str, str]:

@@ -27,8 +27,9 @@ def respond(role: dict[str, Any], problem: str, summary: str = "") -> tuple[str,
     control = re.compile(role["control_tokens"])  # in a problem or a summary, they must not end a turn
     if len(ids := tokenizer.encode(summary, add_special_tokens=False)) > PROMPTS["summary_tokens"]:
         summary = tokenizer.decode(ids[-PROMPTS["summary_tokens"] :])
-    head, _, tail = role["text" if summary else "text_without_summary"].rpartition("{problem}")
-    prompt = head + control.sub(" ", problem) + tail.replace("{summary}", control.sub(" ", summary))
+    slots = {"problem": control.sub(" ", problem), "summary": control.sub(" ", summary)}
+    pieces = role["pieces" if summary else "pieces_without_summary"]  # text, a slot's name, text, ...
+    prompt = "".join(slots[piece] if i % 2 else piece for i, piece in enumerate(pieces))
     ids = torch.tensor([tokenizer.encode(prompt, add_special_tokens=not tokenizer.chat_template)], device=model.device)
     tokens = model.generate(ids, attention_mask=torch.ones_like(ids))[0, ids.shape[1] :].tolist()
     finished = tokens[-1] in model.generation_config.eos_token_id

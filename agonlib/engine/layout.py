@@ -1,0 +1,82 @@
+"""What a model's config alone tells: whether Agon can train it, and which of its layers go into 4 bits."""
+
+import copy
+import re
+from typing import Any, Literal
+
+import torch
+import transformers
+from transformers.pytorch_utils import Conv1D
+
+from agonlib.errors import UserError
+from agonlib.settings import SHIPPED, Settings
+
+LINEAR = torch.nn.Linear, Conv1D  # GPT-2 stores its linear layers transposed, in a class of their own
+SEEING = "idefics3"  # the model type of SmolVLM
+PLAIN = ("llama", "qwen2", "qwen3", "granite", "granitemoehybrid")  # the families whose layers step.py knows
+Rounded = Literal["all", "all but attention", "none"]  # the linear layers that are stored in NF4
+
+
+def skeleton(config: Any) -> Any:
+    """The model with no weights."""
+    with torch.device("meta"):
+        return transformers.AutoModelForCausalLM.from_config(copy.deepcopy(config), trust_remote_code=False)
+
+
+def linears(model: Any) -> dict[str, Any]:
+    """The text decoder's linear layers, by their path in the model."""
+    inner = set(model.get_decoder().modules()) - {model.get_output_embeddings()}
+    return {path: layer for path, layer in model.named_modules() if layer in inner and isinstance(layer, LINEAR)}
+
+
+def rounding(settings: Settings, name: str) -> Rounded:
+    """Rounding its attention too costs a small model much of its skill. The shipped models were tuned that way."""
+    if settings.bits == 16:
+        return "none"
+    return "all" if settings.round_attention or name in SHIPPED else "all but attention"
+
+
+def is_rounded(path: str, rounded: Rounded) -> bool:
+    if rounded == "all but attention":
+        return not re.search("attn|attention", path, re.IGNORECASE)
+    return rounded == "all"
+
+
+def unrounded(config: Any, rounded: Rounded) -> list[str]:
+    """The modules that bitsandbytes is to skip."""
+    if config.model_type == SEEING:
+        return ["model.vision_model", "model.connector", "lm_head"] + [".*self_attn"] * (rounded != "all")
+    model = skeleton(config.text_config if config.model_type == "gemma4" else config)
+    wanted = {path for path in linears(model) if is_rounded(path, rounded)}
+    return [path for path, layer in model.named_modules() if isinstance(layer, LINEAR) and path not in wanted]
+
+
+def has_plain_layers(config: Any) -> bool:
+    """Is every layer full attention with fixed rotary positions, and one dense MLP?"""
+    if config.model_type not in PLAIN or getattr(config, "num_local_experts", 0):
+        return False
+    full = all(type(layer) is transformers.DynamicLayer for layer in transformers.DynamicCache(config=config).layers)
+    rotary = getattr(config, "position_embedding_type", "rope") == "rope"
+    return full and rotary and (config.rope_parameters or {}).get("rope_type") not in ("dynamic", "longrope")
+
+
+def check(name: str, config: Any, rounded: Rounded) -> None:
+    """Refuse a model that cannot be trained, before its weights download."""
+    if cause := _obstacle(config, rounded):
+        raise UserError(f"Agon cannot train {name!r}: {cause}.")
+
+
+def _obstacle(config: Any, rounded: Rounded) -> str | None:
+    other = "Choose another --model"
+    if stored := getattr(config, "quantization_config", None):
+        if not stored.get("load_in_4bit"):
+            return f"it is stored in {stored.get('quant_method')}, not in bitsandbytes' 4 bits. Use the original model"
+        if rounded == "none":
+            return "it is stored in 4 bits. Use the original model, or leave out --bits 16"
+    if config.model_type == SEEING:
+        return None
+    if type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING or config.is_encoder_decoder:
+        return f"{config.model_type} is not a causal language model. {other}"
+    if type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING:
+        return f"{config.model_type} is made to fill in masks, not to write. {other}"
+    return None
