@@ -32,7 +32,9 @@ class FrozenLinear(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        return grads[0] @ ctx.weight, None, None
+        # A head's gradient is mostly probabilities near 0, and a CPU multiplies subnormal numbers slowly.
+        grad = F.hardshrink(grads[0], 1e-30) if grads[0].is_cpu else grads[0]
+        return grad @ ctx.weight, None, None
 
 
 def keep_freed_memory() -> None:

@@ -16,6 +16,7 @@ T = TypeVar("T")
 GB = 2**30
 HEAD_CHUNK = 2**23  # logits that are alive at once
 CPU_ROOM = GB  # larger batches are no faster on a CPU, and a fixed size keeps its sums in a fixed order
+CPU_SAMPLING_ROOM = 2 * GB  # a token at a time, a CPU needs some 50 rows to near its speed
 CPU_TRAIN_TOKENS = 2048
 MOST_ROWS = 512
 PATIENCE = 20  # batches of work that must succeed in a row before halved batches grow again
@@ -102,8 +103,12 @@ class Budget:
         unpack = shape.unpacked <= free // 3
         # The rest is for adapters, their optimisers, the head and fragmentation.
         room = int(0.6 * (free - shape.unpacked * unpack))
-        cpu = device.type == "cpu"
-        return cls(shape, min(CPU_ROOM, 1 << max(room, 2).bit_length() - 1) if cpu else room, unpack, cpu)
+        if device.type != "cpu":
+            return cls(shape, room, unpack, cpu=False)
+        power_of_two = 2 ** (max(room, 2).bit_length() - 1)
+        budget = cls(shape, min(CPU_ROOM, power_of_two), unpack, cpu=True)
+        budget.sampling_room = min(CPU_SAMPLING_ROOM, power_of_two)
+        return budget
 
     def sampling_rows(self, length: int) -> int:
         return max(1, min(MOST_ROWS, self.sampling_room // self.shape.sampling(length)))

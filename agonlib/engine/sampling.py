@@ -35,6 +35,7 @@ class _Seats:
         self.step, self.length, device = step, length, base.device
         shape = len(step.layers), 2, count, base.config.num_key_value_heads, length, step.rotary.shape[-1]
         self.cache = torch.zeros(shape, dtype=base.dtype, device=device)
+        self.any_shape = self.cache.is_cpu and base.dtype == torch.float32  # elsewhere a new shape has a price
         self.reading = torch.zeros(2, count, dtype=torch.long, device=device)  # each seat's token and its position
         self.drawn = torch.zeros(2, count, device=device)  # its next token, and the log-probability
         self.uniform = torch.zeros(count, device=device)
@@ -48,7 +49,7 @@ class _Seats:
 
     def width(self, needed: int) -> int:
         """Attention reads all of the width. Each new one costs a card a graph, and a CPU in half precision a copy."""
-        if self.cache.is_cpu and self.cache.dtype == torch.float32:
+        if self.any_shape:
             return min(self.length, needed)
         width = self.length
         while width // 2 >= needed and width % 32 == 0:
@@ -96,7 +97,7 @@ def decode(
             new = dict(zip(free, waiting, strict=False))
             prefill.read(base, {seat: prompts[i].ids for seat, i in new.items()}, seats.cache)
             waiting, seated, free = waiting[len(new) :], seated | new, free[len(new) :]
-        rows = min(count, _batch_size(len(seated)))
+        rows = len(seated) if seats.any_shape else min(count, _batch_size(len(seated)))
         for seat, to in zip([seat for seat in seated if seat >= rows], free, strict=False):
             seats.cache[:, :, to] = seats.cache[:, :, seat]
             seated[to] = seated.pop(seat)
