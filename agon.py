@@ -35,7 +35,7 @@ from agonlib.engine.seams import Channel, Coach, Pay, Play
 from agonlib.responses import parse
 from agonlib.rollouts import Duel, Episode, Prompt, Rollout, Round, Sampling, Terms, Update, look_up
 from agonlib.settings import Settings
-from agonlib.store.rules import show_table  # noqa: F401
+from agonlib.store.rules import show_table  # noqa: F401 (the lessons call agon.show_table)
 from agonlib.task import Problem, Task
 
 
@@ -107,7 +107,7 @@ class Game:
     # What those steps are made of
 
     def __init__(self, arm: Arm, task: Task, settings: Settings) -> None:
-        self.arm, self.task, self.settings, self.channel = arm, task, settings, Channel.of(arm.channel)
+        self.arm, self.task, self.settings, self.channel = arm, task, settings, arm.channel or Channel()
         base = Base.of(settings.model, settings)
         self.players, self.coach = [Player("a", base, settings, noise=0.0)], arm.coach or Coach()
         if arm.players > 1:
@@ -295,4 +295,3 @@ _PAPER = {
     "agon": Arm(AGON),
 }
 ARMS = Arms(_PAPER)  # with a row for each file in agonlib/arms
-ZERO_SUM = ARMS["zero-sum"].rewards  # a released name

@@ -2,7 +2,5 @@
 
 import logging
 
-from agonlib import compat  # noqa: F401
-
 # On import it asks for an optional inference kernel that has no gradient, and that we switch off anyway.
 logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)

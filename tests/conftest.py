@@ -23,7 +23,7 @@ from agonlib.settings import preset
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"
-FAMILIES = ("qwen3", "qwen3_5", "gemma4", "llama")
+FAMILIES = ("qwen3", "qwen3_5", "gemma4", "llama", "granite")
 QUICK = "--steps 4 --problems 2 --group 4 --eval-problems 6 --eval-samples 2 --escalation 0".split()  # noqa: SIM905
 QUICK += ["--dtype", "float32"]
 ENV = os.environ | {"CUDA_VISIBLE_DEVICES": "", "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
@@ -39,6 +39,8 @@ CHATS = {
         "<|eot_id|>",
     ),
 }
+# Any template serves the other families.
+CHATS |= dict.fromkeys(("granite", "phi3", "olmo2", "mistral", "gpt2", "cohere"), CHATS["qwen3"])
 
 torch.set_num_threads(1)  # as in the child processes, whose bytes some tests compare with ours
 real_device = distributed.device
@@ -129,6 +131,13 @@ def tiny_model(family, vocabulary):
         return transformers.LlamaForCausalLM(
             transformers.LlamaConfig(**size | {"hidden_size": 128}, attention_bias=True)
         )
+    if family == "granite":  # as granite-4.0-350m: no Mamba layer, no expert, and four multipliers
+        size |= {"layer_types": ["attention"] * 2, "num_local_experts": 0, "shared_intermediate_size": 128}
+        size |= {"embedding_multiplier": 3, "residual_multiplier": 0.6, "attention_multiplier": 0.1}
+        config = transformers.GraniteMoeHybridConfig(**size, logits_scaling=2, position_embedding_type="rope")
+        return transformers.GraniteMoeHybridForCausalLM(config)
+    if family not in ("qwen3_5", "gemma4"):
+        return transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.for_model(family, **size))
     # These two are published inside a multimodal wrapper, so that is how they are saved here.
     if family == "qwen3_5":
         linear = {f"linear_{side}_head_dim": 16 for side in ("key", "value")}

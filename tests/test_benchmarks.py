@@ -7,6 +7,8 @@ import pytest
 import stand_in
 from conftest import ROOT
 
+from agonlib.settings import PRESETS, preset
+
 
 @pytest.fixture
 def script(monkeypatch):
@@ -14,7 +16,7 @@ def script(monkeypatch):
     return importlib.import_module
 
 
-def test_g3_the_fast_decoder_allocates_once_seldom_waits_and_keeps_its_seats_full(script, capsys):
+def test_the_fast_decoder_allocates_once_seldom_waits_and_keeps_its_seats_full(script, capsys):
     decoding = script("decoding")
     decoding.main(decoding.Flags(json=True, responses=12, seats=4, cap=128, layers=2))
     fast = json.loads(capsys.readouterr().out)
@@ -33,3 +35,27 @@ def test_the_check_for_a_card_passes_under_the_stand_in_and_reports_a_fault(scri
     assert "## Agon on stand-in" in report and "| bfloat16 | on |" in report and "| paper | " in report
     assert not gpu_check.table("", "", {"first": lambda: 1 / 0, "second": lambda: ["fine"]})
     assert "**FAILED**: ZeroDivisionError" in (report := capsys.readouterr().out) and "| second | fine |" in report
+
+
+def test_the_check_times_a_warm_round_with_real_drafts_and_counts_shortages(script, monkeypatch):
+    gpu_check, rounds = script("gpu_check"), []
+    play = gpu_check.Timed.round
+
+    def watched(game, problems, step):
+        game.players[0].base.budget.shortages = 3
+        rounds.append(play(game, problems, step))
+        return rounds[-1]
+
+    monkeypatch.setattr(gpu_check.Timed, "round", watched)
+    assert gpu_check.step(preset(), gpu_check.Flags(miniature=True))[-1] == "3" and len(rounds) == 2
+    for draft, challenge in rounds[1].duels:
+        assert len(challenge.prompt.ids) >= len(draft.prompt.ids) + len(draft)
+
+
+def test_a_model_that_cannot_be_built_fails_its_rows_alone_and_real_weights_are_tried(script, capsys, monkeypatch):
+    gpu_check = script("gpu_check")
+    monkeypatch.setattr(gpu_check.shapes, "save", lambda *_, **__: 1 / 0)
+    assert not gpu_check.main(gpu_check.Flags(miniature=True))
+    assert capsys.readouterr().out.count("**FAILED**") == 3
+    monkeypatch.setitem(PRESETS, "granite", preset("granite", problems=1, max_tokens=2))
+    assert gpu_check.real_weights("pocket")[-1] == "finite" and "skipped" in gpu_check.real_weights("./absent")[0]

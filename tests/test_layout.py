@@ -28,12 +28,12 @@ def imported(path):
 
 def test_imports_run_one_way():
     uses = defaultdict(set)
-    for path in set(SOURCES) - {ROOT / "agonlib" / "__init__.py"}:  # that one installs the old paths
+    for path in SOURCES:
         own = room(".".join(path.relative_to(ROOT).with_suffix("").parts))
         uses[own] |= set(map(room, imported(path))) - {own, None}
     order = list(graphlib.TopologicalSorter(uses).static_order())  # it raises on a cycle
     assert order[0] == "flat" and set(order) > FOLDERS
-    assert not any(used & {"train", "eval", "compat"} for used in uses.values())
+    assert not any(used & {"train", "eval"} for used in uses.values())
     assert {own for own, used in uses.items() if "agon" in used} == {"train", "eval"}
 
 
@@ -49,7 +49,6 @@ from agonlib.analysis import report, results
 print(report.text_table(results.Study.load("data/runs/smol").table()), "torch" in sys.modules)
 import agon, train
 train.main("--steps 1 --problems 1 --group 2 --eval-problems 2 --escalation 2 --out".split() + sys.argv[1:])
-del sys.modules["agonlib.arms.zero_sum"]  # a table of one line, for a released name
 asked_for = "agonlib.arms.", "agonlib.pictures", "agonlib.engine.vision", "agonlib.measure.argue"
 asked_for += ("agonlib.analysis.arguments",)
 print([name for name in sys.modules if name.startswith(asked_for)], "latent" in agon.ARMS)

@@ -1,9 +1,6 @@
-"""What commit 6616356 promised: its names, its run folders, and a program that was written against it."""
+"""What commit 6616356 promised: its arms, its run folders, and a program that was written against it."""
 
-import importlib
-import inspect
 import json
-import re
 import runpy
 import shutil
 
@@ -18,32 +15,6 @@ from agonlib.store.runs import Run
 RELEASE = ROOT / "tests" / "release"
 ARMS = """zero-shot moa grpo grpo-two-pass self-refine solo-agon compete coop margin fixed-roles agon-short agon
 zero-sum diverse latent"""
-
-
-def arguments(function):
-    def spelled(p):
-        stars = {p.VAR_POSITIONAL: "*", p.VAR_KEYWORD: "**"}.get(p.kind, "")
-        plain = isinstance(p.default, int | float | str | tuple | None)
-        return stars + p.name + ("" if p.default is p.empty else f"={p.default!r}" if plain else "=...")
-
-    return [spelled(p) for p in inspect.signature(function).parameters.values()]
-
-
-def test_every_released_name_is_there_and_takes_its_arguments():
-    lines, broken = (RELEASE / "names.txt").read_text(encoding="utf-8").splitlines(), []
-    for line in lines:
-        module, path, promised = re.fullmatch(r"([\w.]+):([\w.]+)(?:\((.*)\))?", line).groups()
-        found = importlib.import_module(module)
-        for name in path.split("."):
-            found = getattr(found, name, line)
-        if found is line:
-            broken.append(line)
-        elif promised is not None:  # new arguments may follow, if they are optional
-            now = arguments(found)
-            kept = [n for n in range(len(now) + 1) if ", ".join(now[:n]) == promised]
-            if not kept or not all("=" in new or "*" in new for new in now[kept[0] :]):
-                broken.append(f"{line} is now {now}")
-    assert len(lines) == 602 and not broken
 
 
 def test_every_released_arm_is_there():

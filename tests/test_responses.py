@@ -73,7 +73,7 @@ MARKED = [
 
 
 @pytest.mark.parametrize("ending", MARKED)
-def test_g9_a_plainly_marked_answer_counts_once_the_model_has_finished_and_loses_the_format(ending):
+def test_a_plainly_marked_answer_counts_once_the_model_has_finished_and_loses_the_format(ending):
     assert parse(f"Add them.\n{ending}", finished=True) == Response("Add them.", "72", False)
     assert parse(f"Add them.\n{ending}").answer is None  # cut off, it may be the start of 720
     assert parse(f"<think>Add them.\n{ending}", thinking=True, finished=True) == Response("", None, False)
@@ -90,7 +90,7 @@ def test_g9_a_plainly_marked_answer_counts_once_the_model_has_finished_and_loses
         "Let us find the answer: first add.",
     ],
 )
-def test_g9_an_unmarked_number_or_a_hedge_is_no_answer(text):
+def test_an_unmarked_number_or_a_hedge_is_no_answer(text):
     assert parse(text, finished=True).answer is None
 
 

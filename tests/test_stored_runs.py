@@ -6,13 +6,18 @@ Each is `train(preset("maze", steps=2, problems=3, group=4, rank=1, ...))`, once
 
 import json
 import shutil
+from dataclasses import asdict
 
 import pytest
 from conftest import ROOT
 
 import eval as evaluate
 import train
+from agonlib.problems import tasks
+from agonlib.prompts import DRAFT_LAST
+from agonlib.settings import preset
 from agonlib.store.runs import Run
+from agonlib.task import Splits
 
 STORED = ROOT / "tests" / "release" / "format2"
 
@@ -47,3 +52,25 @@ def test_a_cut_run_goes_on_as_it_would_have(stored):
     assert Run("cut").finished and len(uncut) == 2
     for ours, theirs in zip(Run("cut").lines("metrics.jsonl"), uncut, strict=True):
         assert {key: ours[key] for key in theirs} == pytest.approx(theirs, rel=0.01, abs=1e-6)
+
+
+def test_the_command_resumes_an_old_run_and_init_keeps_its_prompts_and_rounding(tmp_path, monkeypatch, no_pictures):
+    shutil.copytree(STORED / "other_model", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(STORED / "narrow", tmp_path / "narrow")
+    monkeypatch.chdir(tmp_path)
+    config = json.loads((path := tmp_path / "cut" / "config.json").read_text())
+    config["settings"]["model"] = str(tmp_path / "narrow")  # as train.py records it
+    path.write_text(json.dumps(config))
+    train.main(["--resume", "--out", "cut"])
+    assert Run("cut").read("outcomes.json") == Run("finished").read("outcomes.json")
+
+    train.main(["--init", "cut", "--data", "countdown", "--steps", "1", "--max-tokens", "2", "--out", "next"])
+    assert Run("next").settings.round_attention and Run("next").config["prompts"] == asdict(DRAFT_LAST)
+
+
+@pytest.mark.parametrize("kind", ["math", "choice", "countdown"])
+def test_an_old_run_is_prompted_word_for_word_as_it_was(kind):
+    task = Run(STORED / "other_model" / "cut").prompted(tasks.make_task(kind, Splits([], [], [])))
+    settings = preset("gpu", examples=True)
+    now = [task.turns("P {x}", summary, settings, thinking) for summary in (None, "S") for thinking in (False, True)]
+    assert json.loads(json.dumps(now)) == json.loads((STORED / "prompts.json").read_text())[kind]

@@ -1,7 +1,7 @@
 """The `diverse` arm: brevity and a different route, as weights beside the reward table."""
 
 from agonlib.rollouts import Rollout
-from agonlib.routes import distance, phrases  # noqa: F401 (both were released here)
+from agonlib.routes import distance
 from agonlib.settings import Settings
 
 

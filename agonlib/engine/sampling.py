@@ -13,7 +13,7 @@ from torch import Tensor
 from transformers import GenerationConfig
 
 from agonlib.engine import attention, prefill, stock
-from agonlib.engine.draws import completion, draw, nucleus, uniforms  # noqa: F401 (they were released here)
+from agonlib.engine.draws import completion
 from agonlib.engine.graphs import Replayed
 from agonlib.engine.meter import Count, uncounted
 from agonlib.engine.models import Base

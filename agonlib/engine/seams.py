@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from importlib import import_module
 from typing import Any, NamedTuple, Protocol
 
 from agonlib.engine.player import Player
@@ -40,12 +39,6 @@ class Channel:
     def controls(self, game: "Game", challenger: Player, drafts: Sequence[Rollout]) -> dict[str, list[Prompt]]:
         """Briefings, by name, whose scores show whether the channel is used."""
         return {}
-
-    @staticmethod
-    def of(given: object) -> "Channel":
-        if given is None or isinstance(given, Channel):
-            return given or Channel()
-        return import_module("agonlib.compat.retired").ModuleChannel(given)
 
 
 class Coach:

@@ -13,8 +13,7 @@ CODE = ("extra", "channel", "play", "pay", "coach")
 
 def _name(part: Any) -> str | None:
     part = getattr(part, "sample", part)  # a play goes by its function
-    name = part and getattr(part, "__name__", type(part).__name__)
-    return "Latent" if name == "agonlib.arms.latent.bridge" else name  # that channel was released as a module
+    return part and getattr(part, "__name__", type(part).__name__)
 
 
 def checked(arm: Arm, name: str) -> Arm:

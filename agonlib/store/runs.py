@@ -22,7 +22,7 @@ from agonlib.task import Task
 FORMAT = 3  # 1 had no digests, and 2 no prompts
 HOME = Path("runs")
 LOGS = ("metrics.jsonl", "transcripts.jsonl")
-LIBRARIES = ("torch", "transformers", "peft", "bitsandbytes", "math-verify")
+LIBRARIES = ("torch", "transformers", "peft", "bitsandbytes", "latex2sympy2_extended")
 # On resuming. The data is compared by its content instead.
 MAY_CHANGE = ("save_every", "unsafe_code", "decoder", "data", "eval_every", "log")
 

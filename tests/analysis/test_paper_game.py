@@ -10,7 +10,13 @@ from agonlib.analysis.paper_game import Policy, expected_update, gain, learn
 
 RNG = np.random.default_rng(0)
 POLICIES = Policy(*RNG.uniform(0.02, 0.98, (3, 200)))
-TABLES = [agon.AGON, agon.NO_BONUS, agon.MARGIN, agon.ZERO_SUM, {c: tuple(RNG.normal(size=2)) for c in agon.AGON}]
+TABLES = [
+    agon.AGON,
+    agon.NO_BONUS,
+    agon.MARGIN,
+    agon.ARMS["zero-sum"].rewards,
+    {c: tuple(RNG.normal(size=2)) for c in agon.AGON},
+]
 
 
 def sampled_update(table, policy, group, groups=60_000):

@@ -116,7 +116,8 @@ def test_muon_keeps_the_directions_and_evens_out_their_sizes():
 
 def test_in_zero_sum_the_drafter_loses_exactly_the_bonus():
     for outcome, plain in agon.NO_BONUS.items():
-        assert sum(agon.ZERO_SUM[outcome]) == sum(plain) and agon.ZERO_SUM[outcome][1] == agon.AGON[outcome][1]
+        paid = agon.ARMS["zero-sum"].rewards[outcome]
+        assert sum(paid) == sum(plain) and paid[1] == agon.AGON[outcome][1]
 
 
 class Said(SimpleNamespace):

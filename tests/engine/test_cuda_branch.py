@@ -108,7 +108,7 @@ def test_a_capture_that_fails_or_differs_costs_one_line(on_the_processor, monkey
 
 @pytest.mark.parametrize("family", ["qwen3", "gemma4", "qwen3_5"])
 @pytest.mark.parametrize("decoder", ["auto", "stock"])
-def test_g2_a_card_without_flash_never_needs_the_math_kernel(tiny, monkeypatch, family, decoder):
+def test_a_card_without_flash_never_needs_the_math_kernel(tiny, monkeypatch, family, decoder):
     monkeypatch.setattr(attention, "LONGEST", 0)
 
     def learn():
@@ -123,13 +123,13 @@ def test_g2_a_card_without_flash_never_needs_the_math_kernel(tiny, monkeypatch, 
         assert close(learn(), expected, 1e-3)
 
 
-def test_g2_the_stand_in_notices_the_math_kernel():
+def test_the_stand_in_notices_the_math_kernel():
     with stand_in.card(flash=False), pytest.raises(AssertionError, match="math kernel"):
         q, k = (torch.ones(1, heads, 4, 8, device="cuda", dtype=torch.float16) for heads in (4, 2))
         torch.nn.functional.scaled_dot_product_attention(q, k, k, is_causal=True, enable_gqa=True)
 
 
-def test_g3_the_process_is_held_to_what_is_free_on_the_card(monkeypatch):
+def test_the_process_is_held_to_what_is_free_on_the_card(monkeypatch):
     with stand_in.card() as card:
         monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (6 * memory.GB, 8 * memory.GB))
         cards.claim(stand_in.CUDA)
@@ -140,7 +140,7 @@ def test_g3_the_process_is_held_to_what_is_free_on_the_card(monkeypatch):
         monkeypatch.undo()
 
 
-def test_g4_a_tree_keeps_no_more_for_the_backward_pass_than_its_budget(tiny):
+def test_a_tree_keeps_no_more_for_the_backward_pass_than_its_budget(tiny):
     with stand_in.card():
         game = make_game(model=tiny("qwen3"), max_tokens=1)
         a, shape = game.players[0], game.players[0].base.budget.shape
@@ -162,7 +162,7 @@ def test_g4_a_tree_keeps_no_more_for_the_backward_pass_than_its_budget(tiny):
 
 
 @pytest.mark.parametrize("capability, cure", [((6, 1), "cu126"), ((8, 9), None), ((12, 0), None)])
-def test_g5_a_card_that_the_build_has_no_kernels_for_is_named_with_the_build_to_install(capability, cure):
+def test_a_card_that_the_build_has_no_kernels_for_is_named_with_the_build_to_install(capability, cure):
     with stand_in.card() as card, pytest.MonkeyPatch.context() as patch:
         patch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
         if cure:

@@ -1,6 +1,5 @@
 """Each fast path against the slow one, in NF4, on a tiny random model of every family's real class."""
 
-import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +11,7 @@ from bitsandbytes.nn import Linear4bit
 from conftest import CHATS, COUNTDOWN, FAMILIES, PROBLEMS, close, gradient, make_game, slow_logprobs, weights
 from safetensors.torch import load_file, save_file
 
-from agonlib.engine import attention, models, sampling, scoring
+from agonlib.engine import attention, draws, models, scoring
 from agonlib.errors import UserError
 from agonlib.responses import parse
 from agonlib.rollouts import Sampling
@@ -46,14 +45,16 @@ def sample(game, temperature=1.5):
     return rollouts
 
 
-def test_every_text_layer_is_nf4_with_an_adapter(game):
+def test_every_text_layer_has_an_adapter_and_all_but_attention_is_nf4(game, family):
     base = game.players[0].base
     assert type(base.model).__name__.endswith("ForCausalLM")
     assert not any("vis" in name for name, _ in base.model.named_modules())
     linears = {n: m for n, m in base.decoder.named_modules() if isinstance(m, torch.nn.Linear) and "lora_" not in n}
-    assert all(n.endswith(".base_layer") and isinstance(m, Linear4bit) for n, m in linears.items())
-    assert all(m.weight.quant_state.quant_type == "nf4" and not m.support_avx512bf16_for_cpu for m in linears.values())
-    assert len(game.players[0].parameters) == 2 * len(linears) >= 14
+    assert all(n.endswith(".base_layer") and isinstance(m, Linear4bit) != ("_attn." in n) for n, m in linears.items())
+    rounded = [m for m in linears.values() if isinstance(m, Linear4bit)]
+    assert all(m.weight.quant_state.quant_type == "nf4" and not m.support_avx512bf16_for_cpu for m in rounded)
+    assert len(game.players[0].parameters) == 2 * len(linears) >= 14 and rounded
+    assert base.plain_attention == (family in ("qwen3", "llama", "granite"))
 
 
 @pytest.mark.parametrize("temperature", [0.5, 1.5])
@@ -173,16 +174,11 @@ def test_a_wrapper_checkpoint_gives_the_text_model_its_weights(tiny):
         assert torch.equal(models.Base(tiny(family), False, "float32").decoder.embed_tokens.weight, saved)
 
 
-def test_missing_weights_and_unknown_heads_are_refused(tiny, tmp_path):
+def test_missing_weights_are_refused(tiny, tmp_path):
     shutil.copytree(tiny("qwen3"), tmp_path, dirs_exist_ok=True)
     tensors = load_file(Path(tiny("qwen3")) / "model.safetensors")
     save_file({k: v for k, v in tensors.items() if k != "model.norm.weight"}, tmp_path / "model.safetensors")
     with pytest.raises(UserError, match="lacks 1 weights"):
-        models.Base(str(tmp_path), False)
-    size = {k: json.loads((tmp_path / "config.json").read_text())[k] for k in ("vocab_size", "hidden_size")}
-    config = transformers.GraniteConfig(**size, intermediate_size=64, num_hidden_layers=1, logits_scaling=0.1)
-    transformers.GraniteForCausalLM(config).save_pretrained(tmp_path)
-    with pytest.raises(UserError, match="cannot score"):
         models.Base(str(tmp_path), False)
 
 
@@ -205,9 +201,9 @@ def test_draws_follow_the_distribution_and_the_nucleus_is_that_of_transformers()
     logits = 3 * torch.randn(16, 500)
     for top_p in (0.1, 0.6, 0.95):
         theirs = transformers.TopPLogitsWarper(top_p)(None, logits).isfinite()
-        assert torch.equal(sampling.nucleus(logits.softmax(-1), top_p) > 0, theirs)
+        assert torch.equal(draws.nucleus(logits.softmax(-1), top_p) > 0, theirs)
     evenly = torch.arange(1000) / 1000
-    drawn = sampling.draw(torch.tensor([0, 0.1, 0, 0.3, 0.4, 0]).cumsum(0).repeat(1000, 1), evenly)
+    drawn = draws.draw(torch.tensor([0, 0.1, 0, 0.3, 0.4, 0]).cumsum(0).repeat(1000, 1), evenly)
     assert (drawn.bincount(minlength=6) - torch.tensor([0, 125, 0, 375, 500, 0])).abs().max() <= 1
     assert set(drawn.tolist()) == {1, 3, 4}
 

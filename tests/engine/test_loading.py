@@ -23,7 +23,7 @@ from agonlib.task import Problem, Splits
 
 
 @pytest.mark.parametrize("cuda, cure", [(None, "whl/cu130"), ("13.0", "driver may be too old")])
-def test_g1_a_card_that_torch_cannot_use_is_reported_loudly(monkeypatch, capsys, cuda, cure):
+def test_a_card_that_torch_cannot_use_is_reported_loudly(monkeypatch, capsys, cuda, cure):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
@@ -32,12 +32,16 @@ def test_g1_a_card_that_torch_cannot_use_is_reported_loudly(monkeypatch, capsys,
     monkeypatch.setattr(subprocess, "run", lambda *_, **__: SimpleNamespace(stdout="GPU 0: RTX 3060 (UUID: 1)\n"))
     train.main(["--dry-run"])
     assert "WARNING: torch cannot use your RTX 3060," in (said := capsys.readouterr().err) and cure in said
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    for visible, warned in (("", False), ("-1", False), ("0", True)):  # Slurm names the card that it grants
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+        cards.report_unused()
+        assert bool(capsys.readouterr().err) == warned
+    monkeypatch.setattr(subprocess, "run", lambda *_, **__: SimpleNamespace(stdout="GPU 0: RTX 5070 (UUID: 1)\n"))
     cards.report_unused()
-    assert not capsys.readouterr().err
+    assert "cu126" not in (said := capsys.readouterr().err) and ("580" in said) == bool(cuda)
 
 
-def test_g11_a_mac_is_told_that_its_gpu_is_not_used(monkeypatch, capsys):
+def test_a_mac_is_told_that_its_gpu_is_not_used(monkeypatch, capsys):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
@@ -53,7 +57,7 @@ def test_g11_a_mac_is_told_that_its_gpu_is_not_used(monkeypatch, capsys):
         {"llm_int8_skip_modules": ["model.layers.0.self_attn.k_proj", "model.layers.1.mlp"]},  # the head is quantised
     ],
 )
-def test_g6_a_quantised_checkpoint_gives_the_outputs_of_plain_transformers(tiny, tmp_path, options):
+def test_a_quantised_checkpoint_gives_the_outputs_of_plain_transformers(tiny, tmp_path, options):
     shutil.copytree(tiny("llama"), tmp_path, dirs_exist_ok=True)
     config = transformers.BitsAndBytesConfig(load_in_4bit=True, **options)
     plain = transformers.AutoModelForCausalLM.from_pretrained(
@@ -79,7 +83,7 @@ def test_g6_a_quantised_checkpoint_gives_the_outputs_of_plain_transformers(tiny,
     )
 
 
-def test_g7_a_template_that_always_opens_the_thinking_is_followed(tiny, tmp_path, monkeypatch):
+def test_a_template_that_always_opens_the_thinking_is_followed(tiny, tmp_path, monkeypatch):
     shutil.copytree(tiny("qwen3"), tmp_path, dirs_exist_ok=True)
     template = "{% for m in messages %}{{ m.content }}<|im_end|>{% endfor %}{{ '<think>' if add_generation_prompt }}"
     (tmp_path / "chat_template.jinja").write_text(template)
@@ -91,13 +95,13 @@ def test_g7_a_template_that_always_opens_the_thinking_is_followed(tiny, tmp_path
     assert (r.summary, r.well_formed) == ("Add.", True) and "Think privately" in chat.tokenizer.decode(r.prompt.ids)
 
 
-def test_g8_a_download_shows_its_progress():
+def test_a_download_shows_its_progress():
     transformers.logging.enable_progress_bar()
     models.load_config("pocket")
     assert not are_progress_bars_disabled() and not transformers.logging.is_progress_bar_enabled()
 
 
-def test_g8_a_response_ends_with_the_context_and_a_prompt_beyond_it_gets_one_line(tiny, tmp_path):
+def test_a_response_ends_with_the_context_and_a_prompt_beyond_it_gets_one_line(tiny, tmp_path):
     shutil.copytree(tiny("qwen3"), tmp_path, dirs_exist_ok=True)
     size = {
         "hidden_size": 64,
@@ -109,12 +113,14 @@ def test_g8_a_response_ends_with_the_context_and_a_prompt_beyond_it_gets_one_lin
     config = transformers.OPTConfig(vocab_size=259, max_position_embeddings=16, eos_token_id=0, **size)
     transformers.OPTForCausalLM(config).save_pretrained(tmp_path)  # its positions are a table, which has an end
     game = make_game(task=replace(COUNTDOWN, instruction=""), model=str(tmp_path))
-    assert len(game.respond(game.players[0], [Prompt(Problem(""), (9,) * 12)], Sampling((0,)))[0]) == 4
+    game.players[0].base.chat.stops = frozenset({300})  # never drawn
+    prompts = [Prompt(Problem(""), (9,) * length) for length in (12, 3, 12, 5)]
+    assert list(map(len, game.respond(game.players[0], prompts, Sampling((0,))))) == [4, 13, 4, 11]
     with pytest.raises(UserError, match="context of 16 tokens"):
         game.draft(game.players[0], PROBLEMS[:1], Sampling((0,)))
 
 
-def test_g8_a_problem_that_leaves_no_room_in_the_context_is_left_out_before_training(capsys):
+def test_a_problem_that_leaves_no_room_in_the_context_is_left_out_before_training(capsys):
     long, short = Problem("use 1 " * 1100, "1"), COUNTDOWN.splits.test[0]
     task = replace(COUNTDOWN, splits=Splits([long, short], [], [short]))
     assert tasks.prepare(task, preset(max_prompt_tokens=5000)).splits.train == [short]
@@ -122,7 +128,7 @@ def test_g8_a_problem_that_leaves_no_room_in_the_context_is_left_out_before_trai
 
 
 @pytest.mark.parametrize("refusals, waits", [(1, [5]), (9, [5, 30, 120])])
-def test_g8_a_busy_hub_is_asked_again(monkeypatch, tmp_path, refusals, waits):
+def test_a_busy_hub_is_asked_again(monkeypatch, tmp_path, refusals, waits):
     (tmp_path / "train.jsonl").write_text(
         "".join(f'{{"question": "{n} + 1?", "answer": "{n + 1}"}}\n' for n in range(40))
     )
@@ -142,7 +148,7 @@ def test_g8_a_busy_hub_is_asked_again(monkeypatch, tmp_path, refusals, waits):
     assert slept == waits
 
 
-def test_g10_checkpointing_leaves_no_hook_behind():
+def test_checkpointing_leaves_no_hook_behind():
     game = make_game(max_tokens=4)
     a = game.players[0]
     (r,), a.base.budget.room = game.draft(a, PROBLEMS[:1], Sampling((0,))), 1
@@ -152,3 +158,35 @@ def test_g10_checkpointing_leaves_no_hook_behind():
     assert any(p.grad.any() for p in a.parameters) and not any(
         m._forward_hooks for m in a.base.model.modules() if isinstance(m, torch.nn.Embedding)
     )
+
+
+def test_no_kernels_are_fetched_from_the_hub(monkeypatch):
+    asked = []
+    monkeypatch.setattr(transformers.PreTrainedModel, "set_use_kernels", lambda _, use, *__, **___: asked.append(use))
+    make_game()
+    assert asked and not any(asked)
+
+
+def test_a_checkpoint_quantised_in_bfloat16_runs_in_float32(tiny, tmp_path):
+    shutil.copytree(tiny("llama"), tmp_path, dirs_exist_ok=True)
+    config = transformers.BitsAndBytesConfig(load_in_4bit=True, llm_int8_skip_modules=["lm_head", "o_proj"])
+    saved = transformers.AutoModelForCausalLM.from_pretrained(
+        tiny("llama"), quantization_config=config, dtype=torch.bfloat16, device_map="cpu"
+    )
+    saved.save_pretrained(tmp_path)
+    game = make_game(model=str(tmp_path), max_tokens=4)
+    a = game.players[0]
+    for a.base.budget.unpack in (True, False):
+        (r,) = game.draft(a, PROBLEMS[:1], Sampling((0,), 1.0, 1.0))
+        assert torch.allclose(a.logprobs([r])[r], torch.tensor(r.completion.logprobs), atol=2e-4)
+    with pytest.raises(UserError, match="leave out --bits 16"):
+        make_game(model=str(tmp_path), bits=16)
+
+
+def test_running_out_of_memory_while_loading_is_not_blamed_on_the_models_name(monkeypatch):
+    def full(*_, **__):
+        raise RuntimeError("CUDA error: out of memory")
+
+    monkeypatch.setattr(transformers.AutoModelForCausalLM, "from_pretrained", full)
+    with pytest.raises(UserError, match="The memory ran out while 'pocket' was loading"):
+        make_game()

@@ -114,10 +114,32 @@ def test_out_of_memory_halves_the_batches_and_loses_nothing(monkeypatch):
 
 
 @pytest.mark.parametrize("sampling", [True, False])
-def test_g4_running_out_of_memory_in_one_phase_leaves_the_other_its_room(sampling):
+def test_running_out_of_memory_in_one_phase_leaves_the_other_its_room(sampling):
     budget, sizes = memory.Budget(memory.Shape(*[8] * 8), 2**20, True, True), iter([2**50, 1])
     budget.retry(lambda: torch.empty(next(sizes)), sampling)
     assert (budget.room, budget.sampling_room) == ((2**20, 2**19) if sampling else (2**19, 2**20))
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError(),
+        RuntimeError("CUDA error: out of memory"),
+        RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
+    ],
+)
+def test_running_out_of_memory_is_said_and_the_batches_grow_back(error, capsys):
+    budget, errors = memory.Budget(memory.Shape(*[8] * 8), 2**20, True, True), [error]
+
+    def work():
+        if errors:
+            raise errors.pop()
+
+    budget.retry(work)
+    assert budget.room == 2**19 and "learning takes half the batch" in capsys.readouterr().err
+    for _ in range(3 * memory.PATIENCE):
+        budget.retry(work)
+    assert budget.room == budget.sampling_room == 2**20
 
 
 def test_when_nothing_fits_the_cure_is_named_and_other_errors_pass():

@@ -82,7 +82,7 @@ def test_sampling_and_the_gradient_equal_those_of_the_processor_and_the_pixels(m
     b.optimizer.zero_grad()
     b.base.peft.set_adapter(b.adapter)
     for r in rollouts:
-        system, user = ({"role": x, "content": y} for x, y in task.turns(r.problem.text, None, False, False))
+        system, user = ({"role": x, "content": y} for x, y in task.turns(r.problem.text, None, game.settings, False))
         user["content"] = [{"type": "image"}, {"type": "text", "text": user["content"]}]
         text = processor.apply_chat_template([system, user], add_generation_prompt=True)
         tile = {"size": {"longest_edge": 32}, "do_image_splitting": False, "return_tensors": "pt"}

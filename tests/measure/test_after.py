@@ -70,7 +70,7 @@ def test_the_exported_program_answers_as_we_do_without_our_package(finished, tin
     assert row in card and str(finished) not in card
 
     # Every family, with adapters that matter; one player in both roles, one pass, and a task that withholds code.
-    arms = dict(zip(FAMILIES, ("agon", "self-refine", "grpo", "agon"), strict=True))
+    arms = dict(zip(FAMILIES, ("agon", "self-refine", "grpo", "agon", "agon"), strict=True))
     for family, arm in arms.items():
         task = replace(COUNTDOWN, withhold=code.explanation).withholding("value")
         thinking = family in ("qwen3_5", "gemma4")

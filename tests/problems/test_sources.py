@@ -219,6 +219,18 @@ def test_gsm8k_keeps_its_test_split(hub, capsys):
     assert capsys.readouterr().out == ""
 
 
+def test_svamp_from_the_hub_is_split_as_the_original_file_is(hub, tmp_path):
+    rows = [
+        {"ID": f"chal-{n}", "Body": f"Ann has {n} pens", "Question": "How many?", "Answer": str(n)} for n in range(90)
+    ]
+    write(tmp_path / "svamp.jsonl", rows)
+    joined = [row | {"question_concat": f"{row['Body']} {row['Question']}"} for row in rows]
+    write(hub / "ChilleD/SVAMP/data/train-00000-of-00001.parquet", joined[:60])
+    write(hub / "ChilleD/SVAMP/data/test-00000-of-00001.parquet", joined[60:])
+    from_hub, from_file = parts(load("svamp")), parts(load("svamp.jsonl"))
+    assert from_hub == from_file and all(from_hub) and Problem("Ann has 7 pens How many?", "7") in sum(from_hub, [])
+
+
 def test_a_cached_test_only_set_loads_without_the_hub(tmp_path):
     write(tmp_path / "cache/HuggingFaceH4/MATH-500/test.jsonl", [{"problem": "Q?", "answer": "007"}])
     assert parts(load("math500")) == ([], [], [Problem("Q?", "007")])

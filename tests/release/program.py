@@ -1,20 +1,25 @@
-"""A user's program, written against commit 6616356, with an arm and a task of its own. It must never need an edit."""
+"""A user's program, written against commit 6616356, with an arm and a task of its own.
+
+Its only edits are the upgrade steps of CHANGELOG.md.
+"""
 
 import sys
 
 import agon
-from agonlib import countdown, diversity, latent
-from agonlib.results import Study
+from agonlib import routes
+from agonlib.analysis.results import Study
+from agonlib.arenas import countdown
+from agonlib.arms.latent import bridge
 from agonlib.rollouts import Sampling
-from agonlib.runs import Run
 from agonlib.settings import preset
+from agonlib.store.runs import Run
 from agonlib.task import Problem, Task, split_by_hash
 from eval import load_game
 from train import train
 
 
 def other_words(duel, settings):
-    return 0.25 * diversity.distance(duel.draft.summary, duel.challenge.summary)
+    return 0.25 * routes.distance(duel.draft.summary, duel.challenge.summary)
 
 
 def main(folder):
@@ -34,8 +39,8 @@ def main(folder):
     ours, theirs = (g.cascade(*g.players, problems[:2], Sampling((0,))) for g in (game, loaded))
     assert steps == 2 and [d.challenge.text for d in ours] == [d.challenge.text for d in theirs]
 
-    silent = agon.Game(agon.Arm(agon.NO_BONUS, channel=latent), task, settings)
-    assert all(latent.soft_ids(duel.challenge.prompt) for duel in silent.round(problems[:1], 0).duels)
+    silent = agon.Game(agon.Arm(agon.NO_BONUS, channel=agon.ARMS["latent"].channel), task, settings)
+    assert all(bridge.soft_ids(duel.challenge.prompt) for duel in silent.round(problems[:1], 0).duels)
     print("The program ran to its end.")
 
 

@@ -110,7 +110,7 @@ def test_changed_problems_are_refused_on_resuming(tmp_path, capsys):
 @pytest.mark.parametrize(
     "name, content, message",
     [
-        ("config.json", '{"format_version": 3}', "format version 3"),
+        ("config.json", '{"format_version": 4}', "format version 4"),
         ("config.json", '{"format_version": 2}', "lacks parts"),
         ("config.json", "{", "Cannot read"),
         ("outcomes.json", "", "Cannot read"),
@@ -126,7 +126,7 @@ def test_a_damaged_or_newer_folder_gets_one_line(finished, tmp_path, capsys, mon
 
 def test_the_folder_has_its_format_and_each_step_its_line(finished):
     run = Run(finished)
-    assert run.config["format_version"] == 2 and run.config["versions"]["torch"] == torch.__version__
+    assert run.config["format_version"] == 3 and run.config["versions"]["torch"] == torch.__version__
     for line in run.lines("metrics.jsonl"):
         drafter, challenger = "ab" if line["step"] % 2 == 0 else "ba"
         assert sum(line[name] for name in logs.OUTCOMES.values()) == pytest.approx(1)
@@ -162,7 +162,7 @@ def test_warnings_name_the_cure_and_wait_for_a_streak(finished):
     assert "raise --max-tokens" in logs.warnings([capped] * 5, preset())[0]
 
 
-def test_g9_a_low_format_rate_is_warned_of_and_the_gpu_preset_shows_an_example(finished):
+def test_a_low_format_rate_is_warned_of_and_the_gpu_preset_shows_an_example(finished):
     sloppy = Run(finished).lines("metrics.jsonl")[0] | {"frac_reward_zero_std": 0.2, "well_formed": 0.3}
     assert "format alone: try --examples" in logs.warnings([sloppy] * 5, preset())[0]
     assert "format alone: try a stronger --model" in logs.warnings([sloppy] * 5, preset("gpu"))[0]

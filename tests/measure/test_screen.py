@@ -1,0 +1,77 @@
+"""What a user sees of a run."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+from conftest import COUNTDOWN, PROBLEMS, make_game
+
+import agon
+import train
+from agonlib.analysis import results, summary
+from agonlib.engine import meter
+from agonlib.measure import evaluation, screen
+from agonlib.rollouts import Sampling
+from agonlib.settings import PRESETS, SHIPPED, preset
+from agonlib.store import logs
+from agonlib.store.runs import Run
+
+SMALL = {"steps": 2, "problems": 2, "group": 4, "eval_problems": 6, "escalation": 0, "dtype": "float32"}
+
+
+def test_a_run_shows_a_duel_its_time_and_how_often_the_challenger_copies(tmp_path, capsys, monkeypatch):
+    respond, play, sampled, duels = agon.Game.respond, agon.Game.play, [], []
+    monkeypatch.setattr(agon.Game, "respond", lambda *given: sampled.extend(given[2]) or respond(*given))
+    monkeypatch.setattr(agon.Game, "play", lambda *given: duels.append(play(*given)) or duels[-1])
+    evaluation.BASELINES.clear()
+    game = train.train(preset(**SMALL, eval_every=1, validation_problems=4), tmp_path)
+    shown = capsys.readouterr().err
+    assert shown.count("Challenge by") == 1 and duels[0][0].challenge.text.strip() in shown
+    for part in ("Before training: ", "% of 4 validation problems", "to train and", "repairs ", "same answer "):
+        assert part in shown
+    assert screen.responses_to_score(game, 0, 2) == len(sampled) - 2 * 16 - 2 * 4  # less training and the start
+
+    for line, own in zip(Run(tmp_path).lines("metrics.jsonl"), duels, strict=True):
+        same = [a.answer is not None and a.answer == b.answer for a, b in own]
+        assert line["same_answer"] == sum(same) / 8 > 0
+    assert "gave the draft's answer in" in summary.sentences(results.Study.load(tmp_path))[-1]
+
+
+def test_no_answer_is_not_the_same_answer_and_an_unread_draft_has_none():
+    silent, seven = SimpleNamespace(answer=None), SimpleNamespace(answer="7")
+    assert logs.answers(COUNTDOWN, (silent, silent), True) == {"no_answer": True, "same_answer": False}
+    assert logs.answers(replace(COUNTDOWN, canonical=None), (seven, seven), True)["same_answer"]
+    assert "same_answer" not in logs.answers(COUNTDOWN, (seven, seven), False)
+
+
+@pytest.mark.parametrize(
+    "right, cut, unanswered, cause",
+    [(0.0, 0.9, 0.9, "--max-tokens"), (0.0, 0.0, 0.9, "--examples"), (0.02, 0.0, 0.0, "the grader"), (0.3, 1, 1, None)],
+)
+def test_a_start_that_pays_almost_nothing_names_the_likely_cause(right, cut, unanswered, cause):
+    line = {"accuracy/a/draft": right, "completions/clipped_ratio": cut, "no_answer": unanswered}
+    said = logs.unpaid_start([line] * logs.FIRST, preset())
+    assert cause in said if cause else said is None
+
+
+@pytest.mark.parametrize("decoder", ["auto", "stock"])
+def test_slow_work_counts_its_tokens_on_the_screen(monkeypatch, decoder):
+    counted = {}
+
+    def bar(desc, initial, **_):
+        counted[desc] = [initial]
+        return SimpleNamespace(update=counted[desc].append, close=lambda: None)
+
+    monkeypatch.setattr(meter, "tqdm", bar)
+    monkeypatch.setattr(meter, "QUIET", 0)
+    game = make_game(decoder=decoder, max_tokens=12)
+    drafts = game.draft(game.players[0], PROBLEMS[:2], Sampling((0,)))
+    game.players[0].logprobs(drafts)
+    assert len(counted["sampling"]) > 1 and sum(counted["sampling"]) == sum(counted["learning"]) == 24
+
+
+def test_real_models_validate_by_default_unless_there_is_nothing_to_validate_on(tmp_path):
+    assert all(settings.eval_every for settings in PRESETS.values() if settings.model not in SHIPPED)
+    task = replace(COUNTDOWN, splits=replace(COUNTDOWN.splits, validation=[]))
+    train.train(preset("granite", model="pocket", max_tokens=2, **SMALL), tmp_path, task=task)
+    assert Run(tmp_path).finished and not Run(tmp_path).has("validation.json")
