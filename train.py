@@ -71,7 +71,7 @@ def train(
 
             # Write down what happened.
             reviews = distributed.gather(game.coach.review(game, duels))
-            own = [logs.record(duel[0], duel[-1]) | logs.answers(task, duel, arm.exchange) for duel in duels]
+            own = [logs.record(duel[0], duel[-1]) | logs.answers(duel, arm.exchange) for duel in duels]
             parts = distributed.gather((own, updates))
             if not first:
                 continue
@@ -189,7 +189,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             _check(plan[0], arms[plan[0].arm], run)
             tables = {plugins.label(name): agon.show_table(arm) for name, arm in arms.items()}
             settings, task = starts.as_begun(run, plan[0], tasks.task_of(common))
-            return say(dry_run.describe(settings, tables, arms.values(), task))
+            return say(dry_run.describe(settings, task, tables, arms.values()))
 
         label = "study" if len(plan) > 1 else f"{plugins.label(plan[0].arm)}-{plan[0].seed}"
         out = flags.out or distributed.on_first(lambda: runs.fresh(f"{common.preset}-{label}"))

@@ -83,7 +83,7 @@ def prompts(game: agon.Game, problems: Sequence[Problem]) -> None:
         against = [
             sum(b.right and not a.right for a, b in duels),
             sum(a.right and not b.right for a, b in duels),
-            sum(logs.answers(game.task, duel, exchange=True)["same_answer"] for duel in duels),
+            sum(logs.answers(duel, exchange=True)["same_answer"] for duel in duels),
         ]
         shown = [name, *cells, *([""] * len(against) if rollouts is drafts else against)]
         print(f"| {' | '.join(map(str, shown))} |", flush=True)

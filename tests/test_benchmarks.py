@@ -58,4 +58,7 @@ def test_a_model_that_cannot_be_built_fails_its_rows_alone_and_real_weights_are_
     assert not gpu_check.main(gpu_check.Flags(miniature=True))
     assert capsys.readouterr().out.count("**FAILED**") == 3
     monkeypatch.setitem(PRESETS, "granite", preset("granite", problems=1, max_tokens=2))
-    assert gpu_check.real_weights("pocket")[-1] == "finite" and "skipped" in gpu_check.real_weights("./absent")[0]
+    assert (
+        gpu_check.real_weights(str(ROOT / "agonlib" / "pocket"))[-1] == "finite"
+        and "skipped" in gpu_check.real_weights("./absent")[0]
+    )

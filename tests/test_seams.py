@@ -113,5 +113,5 @@ def test_a_saved_run_gives_back_its_own_rules_and_names_the_code_that_it_lacks(t
 def test_every_arm_survives_being_saved():
     for arm in agon.ARMS.values():
         assert rules.restore(json.loads(json.dumps(rules.of(arm))), *agon.ARMS.values()) == (arm, [])
-    first = {"arm": {"channel": "agonlib.latent"}}
+    first = {"format_version": 1, "settings": {}, "arm": {"channel": "agonlib.latent"}}
     assert migrations.config(first)["arm"].items() <= rules.of(agon.ARMS["latent"]).items()

@@ -13,6 +13,7 @@ from conftest import ROOT
 
 import eval as evaluate
 import train
+from agonlib.analysis import report
 from agonlib.problems import tasks
 from agonlib.prompts import DRAFT_LAST
 from agonlib.settings import preset
@@ -36,7 +37,8 @@ def rounded(text):
     return json.loads(text, parse_float=lambda x: round(float(x), 6))
 
 
-def test_a_finished_run_opens_and_its_weights_score_the_same(stored, tmp_path, capsys, no_pictures):
+def test_a_finished_run_opens_and_its_weights_score_the_same(stored, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(report, "page", lambda study: "")  # drawing it takes longer than all the rest
     evaluate.main(["finished", "--json"])
     assert rounded(capsys.readouterr().out) == rounded((stored / "finished.json").read_text())
 
@@ -54,7 +56,8 @@ def test_a_cut_run_goes_on_as_it_would_have(stored):
         assert {key: ours[key] for key in theirs} == pytest.approx(theirs, rel=0.01, abs=1e-6)
 
 
-def test_the_command_resumes_an_old_run_and_init_keeps_its_prompts_and_rounding(tmp_path, monkeypatch, no_pictures):
+def test_the_command_resumes_an_old_run_and_init_keeps_its_prompts_and_rounding(tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "conclude", lambda *_: None)
     shutil.copytree(STORED / "other_model", tmp_path, dirs_exist_ok=True)
     shutil.copytree(STORED / "narrow", tmp_path / "narrow")
     monkeypatch.chdir(tmp_path)

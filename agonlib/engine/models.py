@@ -171,10 +171,7 @@ class Base:
         self.linears = list(layout.linears(self.model))
         self.context = context(self.config)
         self.graphs: Literal["off", "unchecked", "on"] = "unchecked" if self.device.type == "cuda" else "off"
-        self.any_token = torch.ones(1, 1, dtype=torch.long, device=self.device)
-        self.output_class = type(self.decoder(input_ids=self.any_token, use_cache=False))
-        self.plain_head = self._has_plain_head()
-        self.plain_attention = self.plain_head and layout.has_plain_layers(self.config)
+        self.plain_attention = layout.has_plain_layers(self.config)
         if self.model.config.model_type == layout.SEEING:
             from agonlib.engine.vision import open_eyes
 
@@ -184,6 +181,9 @@ class Base:
         elif self.device.type == "cuda" and self.config._attn_implementation == "sdpa":
             self.model.set_attn_implementation(attention.LEAN)
         self.budget = Budget.measure(Shape.of(self.config, self.dtype, rounded), self.device)
+        self.any_token = torch.ones(1, 1, dtype=torch.long, device=self.device)
+        self.output_class = type(self.decoder(input_ids=self.any_token, use_cache=False))
+        self.plain_head = self._has_plain_head()
 
     @classmethod
     def of(cls, name: str, settings: Settings) -> "Base":

@@ -86,7 +86,7 @@ def _data_lines(splits: Splits, problem: Problem, data: str) -> list[str]:
     return lines
 
 
-def describe(settings: Settings, reward_tables: dict[str, str], arms: Collection[Arm], task: Task) -> str:
+def describe(settings: Settings, task: Task, reward_tables: dict[str, str], arms: Collection[Arm] = ()) -> str:
     task = tasks._screened(task, settings, training=True)
     problem = _first(task.splits)
     flags = {name: value for name, value in asdict(settings).items() if name != "round_attention"}

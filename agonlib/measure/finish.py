@@ -21,6 +21,7 @@ def facts(game: Game) -> dict[str, Any]:
     digest = fingerprint(repr([fingerprint(repr(problem)) for part in parts.values() for problem in part]))
     return {
         "arm": rules.of(game.arm),
+        "files": {},  # train.py names those of the user
         "task": game.task.kind,
         "prompts": asdict(game.task.prompts_for(game.settings)),
         "pictures": any(problem.image for part in parts.values() for problem in part),  # they choose the examples

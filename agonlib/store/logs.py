@@ -7,7 +7,6 @@ from typing import Any
 
 from agonlib.rollouts import Rollout
 from agonlib.settings import Settings
-from agonlib.task import Task
 
 Record = dict[str, Any]
 Updates = Mapping[str, tuple[float, float]]  # one process's loss and gradient norm, by player
@@ -45,11 +44,10 @@ def record(draft: Rollout, challenge: Rollout) -> Record:
     return {"problem": draft.problem.text, "outcome": outcome, "summary": draft.summary, **sides}
 
 
-def answers(task: Task, duel: Sequence[Rollout], exchange: bool) -> Record:
+def answers(duel: Sequence[Rollout], exchange: bool) -> Record:
     """What a duel's record does not show: whether the draft gave an answer, and whether its reader repeated it."""
-    value, first, last = task.canonical or str.strip, duel[0].answer, duel[-1].answer
-    same = first is not None and last is not None and value(first) == value(last)
-    return {"no_answer": first is None} | ({"same_answer": same} if exchange else {})
+    first, last = ("".join((r.answer or "").split()) for r in (duel[0], duel[-1]))
+    return {"no_answer": not first} | ({"same_answer": bool(first) and first == last} if exchange else {})
 
 
 def metrics(

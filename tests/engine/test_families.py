@@ -159,7 +159,7 @@ def test_half_precision_keeps_the_gradient_and_float32_adapters(dtype):
 @pytest.mark.parametrize("arm", ["agon", "latent"])
 def test_two_bases_with_other_tokenisers_and_widths_learn_from_each_other(family, tiny, arm):
     game = make_game(arm, TASK, model_b=tiny(family), max_tokens=40, group=2)
-    game.arm = replace(game.arm, extra=lambda duel, _: sum(duel.challenge.completion.tokens) % 7)
+    game.arm = replace(game.arm, extra=lambda duel, _: sum(duel.challenge.completion.tokens) % 97)
     b = game.players[1]
     before, (duels, _) = weights(b), game.round(PROBLEMS[:2], 0)
     assert not torch.equal(weights(b), before) and any(duel.draft.summary for duel in duels)

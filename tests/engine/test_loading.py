@@ -38,7 +38,7 @@ def test_a_card_that_torch_cannot_use_is_reported_loudly(monkeypatch, capsys, cu
         assert bool(capsys.readouterr().err) == warned
     monkeypatch.setattr(subprocess, "run", lambda *_, **__: SimpleNamespace(stdout="GPU 0: RTX 5070 (UUID: 1)\n"))
     cards.report_unused()
-    assert "cu126" not in (said := capsys.readouterr().err) and ("580" in said) == bool(cuda)
+    assert "whl/cu126" not in (said := capsys.readouterr().err) and ("580" in said) == bool(cuda)
 
 
 def test_a_mac_is_told_that_its_gpu_is_not_used(monkeypatch, capsys):

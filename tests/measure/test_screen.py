@@ -39,9 +39,9 @@ def test_a_run_shows_a_duel_its_time_and_how_often_the_challenger_copies(tmp_pat
 
 def test_no_answer_is_not_the_same_answer_and_an_unread_draft_has_none():
     silent, seven = SimpleNamespace(answer=None), SimpleNamespace(answer="7")
-    assert logs.answers(COUNTDOWN, (silent, silent), True) == {"no_answer": True, "same_answer": False}
-    assert logs.answers(replace(COUNTDOWN, canonical=None), (seven, seven), True)["same_answer"]
-    assert "same_answer" not in logs.answers(COUNTDOWN, (seven, seven), False)
+    assert logs.answers((silent, silent), True) == {"no_answer": True, "same_answer": False}
+    assert logs.answers((seven, SimpleNamespace(answer=" 7")), True)["same_answer"]
+    assert "same_answer" not in logs.answers((seven, seven), False)
 
 
 @pytest.mark.parametrize(

@@ -162,10 +162,10 @@ def test_warnings_name_the_cure_and_wait_for_a_streak(finished):
     assert "raise --max-tokens" in logs.warnings([capped] * 5, preset())[0]
 
 
-def test_a_low_format_rate_is_warned_of_and_the_gpu_preset_shows_an_example(finished):
+def test_a_low_format_rate_is_warned_of(finished):
     sloppy = Run(finished).lines("metrics.jsonl")[0] | {"frac_reward_zero_std": 0.2, "well_formed": 0.3}
     assert "format alone: try --examples" in logs.warnings([sloppy] * 5, preset())[0]
-    assert "format alone: try a stronger --model" in logs.warnings([sloppy] * 5, preset("gpu"))[0]
+    assert "format alone: try a stronger --model" in logs.warnings([sloppy] * 5, preset("smol"))[0]
 
 
 def test_a_run_in_which_every_response_is_cut_off_stays_finite_and_warns(tmp_path, capsys):

@@ -113,7 +113,7 @@ def test_a_lone_player_starts_both_and_is_the_reference_of_the_kl_penalty(finish
 
 
 def test_other_data_takes_its_own_defaults(tmp_path):
-    Run(tmp_path).begin(preset("smol", rank=4, lr=0.1, instruction="Add."), {"arm": {"channel": None}})
+    Run(tmp_path).begin(preset("smol", rank=4, lr=0.1, instruction="Add."), {"arm": {}, "prompts": {}})
     (tmp_path / checkpoints.CHECKPOINT).touch()
     same, other = (train.read_flags(["--init", str(tmp_path), *more])[0].settings for more in ([], ["--data", "gsm8k"]))
     assert (same.data, same.max_tokens, same.instruction) == ("arithmetic", 40, "Add.")
