@@ -14,6 +14,22 @@ from agonlib.settings import SHIPPED, Settings
 LINEAR = torch.nn.Linear, Conv1D  # GPT-2 stores its linear layers transposed, in a class of their own
 SEEING = "idefics3"  # the model type of SmolVLM
 PLAIN = ("llama", "qwen2", "qwen3", "granite", "granitemoehybrid")  # the families whose layers step.py knows
+# These load as causal language models, but read both ways, serve another model, or use their layers' weights directly.
+UNFIT = (
+    "bert-generation",
+    "cpmant",
+    "deepseek_v4",
+    "dory",
+    "gemma4_assistant",
+    "gemma4_unified_assistant",
+    "git",
+    "llama4",
+    "llama4_text",
+    "modernbert-decoder",
+    "phimoe",
+    "trocr",
+    "xlnet",
+)
 Rounded = Literal["all", "all but attention", "none"]  # the linear layers that are stored in NF4
 
 
@@ -21,6 +37,10 @@ def skeleton(config: Any) -> Any:
     """The model with no weights."""
     with torch.device("meta"):
         return transformers.AutoModelForCausalLM.from_config(copy.deepcopy(config), trust_remote_code=False)
+
+
+def _as_loaded(config: Any) -> Any:
+    return skeleton(config.text_config if config.model_type == "gemma4" else config)
 
 
 def linears(model: Any) -> dict[str, Any]:
@@ -46,7 +66,7 @@ def unrounded(config: Any, rounded: Rounded) -> list[str]:
     """The modules that bitsandbytes is to skip."""
     if config.model_type == SEEING:
         return ["model.vision_model", "model.connector", "lm_head"] + [".*self_attn"] * (rounded != "all")
-    model = skeleton(config.text_config if config.model_type == "gemma4" else config)
+    model = _as_loaded(config)
     wanted = {path for path in linears(model) if is_rounded(path, rounded)}
     return [path for path, layer in model.named_modules() if isinstance(layer, LINEAR) and path not in wanted]
 
@@ -79,4 +99,15 @@ def _obstacle(config: Any, rounded: Rounded) -> str | None:
         return f"{config.model_type} is not a causal language model. {other}"
     if type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING:
         return f"{config.model_type} is made to fill in masks, not to write. {other}"
+    if config.model_type in UNFIT:
+        return f"the layers of {config.model_type} do not work with Agon's adapters or scoring. {other}"
+    try:
+        model = _as_loaded(config)
+    except Exception as error:  # each family checks its config in its own way
+        return f"transformers cannot build it from its config ({type(error).__name__}: {error!s:.200}). {other}"
+    if any(re.search("Mamba|Bamba|FalconH1|Rwkv|xLSTM", type(module).__name__) for module in model.modules()):
+        return f"it has Mamba, RWKV or xLSTM layers, which 4-bit LoRA does not fit. {other}"
+    experts = any(name.endswith("experts.down_proj") for name, _ in model.named_parameters())
+    if experts and any(path.endswith("down_proj") for path in linears(model)):
+        return f"it has dense MLPs beside its experts, and peft cannot give those a second adapter. {other}"
     return None

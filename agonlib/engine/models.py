@@ -3,7 +3,6 @@
 import copy
 import json
 import logging
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -239,10 +238,7 @@ class Base:
 
     def add_adapter(self, name: str, rank: int, seed: int, noise: float) -> dict[str, torch.nn.Parameter]:
         """LoRA on every linear layer of the text decoder. `noise` fills the matrix that usually starts at zero."""
-        names = sorted({path.rsplit(".", 1)[-1] for path in self.linears})
-        alike = [path for path, _ in self.model.named_modules() if path.rsplit(".", 1)[-1] in names]
-        # Whole paths where a vision tower, a head or a router has a layer of the same name.
-        targets = names if alike == self.linears else "|".join(map(re.escape, self.linears))
+        targets = self.linears  # whole paths: a vision tower or an expert may have a layer of the same name
         config = LoraConfig(r=rank, lora_alpha=2 * rank, lora_dropout=0, target_modules=targets, task_type="CAUSAL_LM")
         if self.peft is None:
             self.peft = get_peft_model(self.model, config, adapter_name=name)

@@ -48,6 +48,7 @@ class Unpacked(torch.nn.Module):
             )
             weight.addmm_(up.detach(), down.detach(), alpha=scale)
         self.weight = weight.to(dtype)
+        self.out_features, self.in_features = weight.shape  # some models read these
         self.bias = None if stored.bias is None else stored.bias.detach().to(dtype)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -49,8 +49,13 @@ def shrunk(config: Any) -> Any:
     known, aliases = config.to_dict(), config.attribute_map
     sizes = {aliases.get(name, name): size for size, names in SIZES.items() for name in names.split()}
     changes = {name: size for name, size in sizes.items() if name in known and not isinstance(known[name], list)}
-    if "text_config" in known:
-        changes["text_config"] = shrunk(config.text_config).to_dict()
+    if "qk_rope_head_dim" in known:  # it sets the head's width
+        changes.pop("head_dim", None)
+    if "attention_types" in known:  # GPT-Neo lists its layers
+        changes["attention_types"] = [[["global", "local"], 2]]
+    for part in config.sub_configs:
+        if getattr(config, part, None):
+            changes[part] = shrunk(getattr(config, part)).to_dict()
     return type(config)(**changes)
 
 

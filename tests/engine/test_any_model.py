@@ -82,9 +82,11 @@ def test_an_export_keeps_what_transformers_4_reads(tiny, tmp_path):
     [
         (transformers.T5Config(), "not a causal language model"),
         (transformers.BertConfig(), "fill in masks"),
+        (transformers.MambaConfig(num_hidden_layers=1), "Mamba"),
+        (transformers.XLNetConfig(), "xlnet do not work"),
         (transformers.LlamaConfig(quantization_config={"quant_method": "gptq", "bits": 4}), "stored in gptq"),
     ],
-    ids=["t5", "bert", "gptq"],
+    ids=["t5", "bert", "mamba", "xlnet", "gptq"],
 )
 def test_what_cannot_train_is_refused_from_its_config_alone(tmp_path, capsys, config, cause, dry):
     config.save_pretrained(tmp_path / "model")
