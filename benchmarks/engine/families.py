@@ -97,8 +97,9 @@ def verdict(family: str) -> str:
     with suppress(Exception):  # a few configs have no whole defaults
         try:
             layout.check(family, transformers.AutoConfig.for_model(family), "all but attention")
-        except UserError:
-            return "refused"
+        except UserError as error:
+            if "cannot build" not in str(error):  # that is the fault of the defaults, and the tiny config may do
+                return "refused"
     with tempfile.TemporaryDirectory() as folder:
         try:
             config = shrunk(transformers.AutoConfig.for_model(family))
@@ -114,6 +115,8 @@ def verdict(family: str) -> str:
         try:
             play(Path(folder))
         except Exception as error:
+            if str(error).startswith("Agon cannot train"):
+                return "refused"
             return f"FAILED, {type(error).__name__}: {' '.join(str(error).split())[:120]}"
     return "trains"
 
