@@ -73,7 +73,7 @@ def unrounded(config: Any, rounded: Rounded) -> list[str]:
 
 def has_plain_layers(config: Any) -> bool:
     """Is every layer full attention with fixed rotary positions, and one dense MLP?"""
-    if config.model_type not in PLAIN or getattr(config, "num_local_experts", 0):
+    if config.model_type not in PLAIN or getattr(config, "num_local_experts", None):
         return False
     full = all(type(layer) is transformers.DynamicLayer for layer in transformers.DynamicCache(config=config).layers)
     rotary = getattr(config, "position_embedding_type", "rope") == "rope"

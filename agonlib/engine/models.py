@@ -143,7 +143,7 @@ def load_weights(name: str, dtype: torch.dtype, device: torch.device, rounded: l
     return model.requires_grad_(False).eval()
 
 
-def _linear(weight: Tensor, bias: Tensor | None) -> torch.nn.Linear:
+def _linear(weight: Tensor, bias: Any) -> torch.nn.Linear:
     layer = torch.nn.Linear(weight.shape[1], weight.shape[0], device="meta")
     layer.weight, layer.bias = torch.nn.Parameter(weight), bias
     return layer

@@ -89,7 +89,7 @@ class Run:
         version = config.get("format_version") if isinstance(config, dict) else None
         if version not in range(1, FORMAT + 1):
             raise UserError(f"{self.path} has format version {version}, not {FORMAT}: upgrade Agon, or check the path.")
-        if not config.keys() >= {"settings", "arm"} | ({"prompts"} if version >= 3 else set()):
+        if not config.keys() >= {"settings", "arm"} | ({"prompts"} if version not in (1, 2) else set()):
             raise UserError(f"{self.path / 'config.json'} lacks parts of format version {version}: restore it.")
         return migrations.config(config)
 

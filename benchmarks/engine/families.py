@@ -48,7 +48,9 @@ MOST_PARAMETERS = 30_000_000
 def shrunk(config: Any) -> Any:
     known, aliases = config.to_dict(), config.attribute_map
     sizes = {aliases.get(name, name): size for size, names in SIZES.items() for name in names.split()}
-    changes = {name: size for name, size in sizes.items() if name in known and not isinstance(known[name], list)}
+    changes: dict[str, Any] = {
+        name: size for name, size in sizes.items() if name in known and not isinstance(known[name], list)
+    }
     if "qk_rope_head_dim" in known:  # it sets the head's width
         changes.pop("head_dim", None)
     if "attention_types" in known:  # GPT-Neo lists its layers
