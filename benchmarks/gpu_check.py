@@ -74,6 +74,7 @@ class Timed(agon.Game):
 
 def check(settings: Settings) -> list[str]:
     """The fast decoder, scoring and the gradient against one row at a time through peft and bitsandbytes."""
+    settings = replace(settings, temperature=1.0)  # that of the slow path below
     game = agon.Game(ARM, TASK, settings)
     b, base, problems = game.players[1], game.players[1].base, TASK.batch(0, 0, 2) * 2
     draft = partial(game.draft, b, problems, Sampling((0,), 1.0, 1.0))

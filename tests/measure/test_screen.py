@@ -24,16 +24,16 @@ def test_a_run_shows_a_duel_its_time_and_how_often_the_challenger_copies(tmp_pat
     monkeypatch.setattr(agon.Game, "respond", lambda *given: sampled.extend(given[2]) or respond(*given))
     monkeypatch.setattr(agon.Game, "play", lambda *given: duels.append(play(*given)) or duels[-1])
     evaluation.BASELINES.clear()
-    game = train.train(preset(**SMALL, eval_every=1, validation_problems=4), tmp_path)
+    game = train.train(preset(**SMALL | {"problems": 8}, eval_every=1, validation_problems=4), tmp_path)
     shown = capsys.readouterr().err
     assert shown.count("Challenge by") == 1 and duels[0][0].challenge.text.strip() in shown
     for part in ("Before training: ", "% of 4 validation problems", "to train and", "repairs ", "same answer "):
         assert part in shown
-    assert screen.responses_to_score(game, 0, 2) == len(sampled) - 2 * 16 - 2 * 4  # less training and the start
+    assert screen.responses_to_score(game, 0, 2) == len(sampled) - 2 * 64 - 2 * 4  # less training and the start
 
     for line, own in zip(Run(tmp_path).lines("metrics.jsonl"), duels, strict=True):
         same = [a.answer is not None and a.answer == b.answer for a, b in own]
-        assert line["same_answer"] == sum(same) / 8 > 0
+        assert line["same_answer"] == pytest.approx(sum(same) / 32, abs=1e-4) and any(same)
     assert "gave the draft's answer in" in summary.sentences(results.Study.load(tmp_path))[-1]
 
 
