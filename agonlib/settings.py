@@ -97,7 +97,7 @@ class Settings:
                 raise UserError(f"{flag(name)} is {value}: it must be {bound}.")
 
 
-# What works on Granite (docs/real-model.md). It is untried on Qwen3.
+# Under these, the untrained Granite is paid for what it solves (docs/real-model.md). They are untried on Qwen3.
 _REAL = Settings(temperature=0.6, thinking=False, save_every=5, eval_samples=1, escalation=0, eval_every=10)
 _GPU = replace(
     _REAL,
