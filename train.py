@@ -1,25 +1,31 @@
-"""Train two rivals: `python train.py`. The method is in agon.py; this is the loop around it, and its flags."""
+"""Train two rivals: `python train.py`. The method is in agon.py. This file has the loop around it, and the flags.
 
-from collections import Counter
+torch and transformers take seconds to import, so the functions that need them import them, and --help answers at once.
+"""
+
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import tyro
 
-import agon
 from agonlib import plugins
-from agonlib.analysis import report, results
-from agonlib.engine import cards, cpu, distributed
 from agonlib.errors import UserError, command, parse_flags
-from agonlib.measure import dry_run, finish, progress
-from agonlib.measure.screen import Screen
 from agonlib.problems import tasks
 from agonlib.settings import Settings, choose_preset, preset
-from agonlib.store import checkpoints, logs, mirrors, rules, runs, starts
+from agonlib.store import runs
 from agonlib.store.runs import Run
 from agonlib.task import Task
+from agonlib.team import team
+
+if TYPE_CHECKING:
+    import agon
+
+# ---------------------------------------------------------------------------------------------------------------------
+# One run
 
 
 def train(
@@ -28,105 +34,63 @@ def train(
     resume: bool = False,
     arm: agon.Arm | None = None,
     task: Task | None = None,
-    on_step: Callable[[list[logs.Record]], None] | None = None,
+    on_step: Callable[[list[dict[str, Any]]], None] | None = None,
 ) -> agon.Game:
     """Train and score one run in the folder `out`, and return the trained game.
 
     An `arm` or a `task` of your own replaces the one that `settings` names. `on_step` gets the metrics so far.
     """
-    run, first = Run(out), distributed.RANK == 0  # under torchrun, the first process alone writes
-    distributed.on_first(lambda: run.check(settings, resume))
-    files = plugins.digests(settings)  # of the user's files, as they are about to be run
+    import agon
+    from agonlib.problems import screening
+    from agonlib.store.recorder import Recorder
+
+    run = Run(out)
+    team().on_first(lambda: run.check(settings, resume))  # a team is one process, except under torchrun
+    files = plugins.digests(settings)  # of the user's own files, as they are about to be run
     arm = arm or find_arm(settings.arm)
-    _check(settings, arm, run)
-    settings, task = starts.as_begun(run, settings, task or tasks.task_of(settings))
-    task = tasks.prepare(task, settings, training=True).withholding(settings.withhold)
-    progress.check(task, settings)
-    if arm.coach:
-        arm.coach.check(task, settings)
+    check(run, settings, arm)
+    settings, task = runs.as_begun(run, settings, task or tasks.task_of(settings))
+    task = tasks.withholding(screening.prepare(task, settings, training=True), settings)
+    plugins.ask(arm.game, "check", task, settings)
+
     game = agon.Game(arm, task, settings)
-    steps = settings.steps if arm.trained else 0
-    if arm.trained and (settings.init or (arm.coach and run.has(checkpoints.CHECKPOINT))):
-        starts.inherit(run, game.players, game.references)
-
-    with ExitStack() as stack:
-        facts = finish.facts(game) | {"files": files}
-        distributed.on_first(lambda: stack.enter_context(run.opened(settings, resume, facts)))
-        start = checkpoints.load_checkpoint(run, game.players)
-        if not (run.has(checkpoints.CHECKPOINT) or settings.init) and (cost := _warm_up(game)):
-            distributed.on_first(lambda: run.write("warm_up.json", cost))
-        history = [line for line in run.lines("metrics.jsonl") if line["step"] < start]
-        screen = Screen(game, start, steps)
-        if first:
-            run.rewind(start)
-            checkpoints.save(run, game.players, start, steps)  # also mends what a kill left half exported
-            mirror = stack.enter_context(mirrors.opened(run, settings, history))
-            if start == 0 and progress.due(game, 0, steps):
-                screen.show_start(progress.validate(run, game, 0))
-
-        for step in screen.steps():
-            # Play and learn.
-            problems = game.coach.problems(game, step)
-            duels, updates = game.round(distributed.share(problems), step)
-
-            # Write down what happened.
-            reviews = distributed.gather(game.coach.review(game, duels))
-            own = [logs.record(duel[0], duel[-1]) | logs.answers(duel, arm.exchange) for duel in duels]
-            parts = distributed.gather((own, updates))
-            if not first:
-                continue
-            records = [record for part, _ in parts for record in part]
-            lr, pooled = agon.learning_rate(step, settings), len(set(arm.plays.roles)) == 1
-            history.append(logs.metrics(step, records, [u for _, u in parts], lr, settings.group, pooled))
-            history[-1] |= logs.own(reviews)
-            if progress.due(game, step + 1, steps):
-                history[-1] |= progress.validate(run, game, step + 1)
-            run.append("metrics.jsonl", history[-1:])
-            run.append("transcripts.jsonl", logs.transcripts(step, steps, records, settings.group, arm.exchange))
-            if checkpoints.due(step + 1, steps, settings.save_every):
-                checkpoints.save(run, game.players, step + 1, steps)
-
-            # Show it.
-            mirror(history[-1])
-            screen.show_step(history, records)
-            if on_step:
-                on_step(history)
-
-        if first and not run.finished:
-            finish.score(run, game, steps)
+    with Recorder(run, game, resume, files) as recorder:
+        for step in recorder.steps():
+            problems = team().share(game.batch(step))
+            played = game.round(problems, step)  # sample, pay and learn
+            recorder.record(step, played)  # log, validate, save and show
+            if on_step and team().first:
+                on_step(recorder.history)
+        recorder.finish()  # score on the test problems
     return game
 
 
-def _warm_up(game: agon.Game) -> dict[str, int]:
-    """Only some arms have one. Returns its cost."""
-    cost = Counter(game.channel.warm_up(game))
-    cost.update(game.coach.warm_up(game))
-    starts.anchor(game.references)
-    return dict(cost)
-
-
-def _check(settings: Settings, arm: agon.Arm, run: Run | None = None) -> None:
-    """What can be refused before a model is loaded."""
-    mirrors.check(settings)
-    if settings.init and not (run and run.has(checkpoints.CHECKPOINT)):
-        starts.check(settings, arm)
-
-
 def find_arm(name: str) -> agon.Arm:
+    import agon
+
     if plugins.file_of(name):
-        return rules.checked(plugins.load(name, "arm", agon.Arm), name)
+        from agonlib.problems import user_files
+
+        return user_files.load_arm(name)
     if name not in agon.ARMS:
         raise UserError(f"There is no arm {name!r}: choose from {', '.join(agon.ARMS)}.")
     return agon.ARMS[name]
 
 
-def _find_arms(names: Sequence[str]) -> dict[str, agon.Arm]:
-    """By their full names. An arm from a file needs a label of its own for its folders and rows."""
-    arms = {name: find_arm(name) for name in dict.fromkeys(map(plugins.full_path, names))}
-    taken = [*agon.ARMS, *(plugins.label(name) for name in arms if plugins.file_of(name))]
-    if clash := next((name for name in arms if plugins.file_of(name) and taken.count(plugins.label(name)) > 1), None):
-        raise UserError(f"{clash} would share the name {plugins.label(clash)!r} with another arm: rename it.")
-    return arms
+def check(run: Run | None, settings: Settings, arm: agon.Arm) -> None:
+    """Refuse a --log or an --init that cannot work, before a model is loaded."""
+    if settings.log:
+        from agonlib.store import mirrors
+
+        mirrors.check(settings)
+    if settings.init and not (run and run.has(runs.CHECKPOINT)):
+        from agonlib.store import starts
+
+        starts.check(settings, arm)
+
+
+# ---------------------------------------------------------------------------------------------------------------------
+# The flags
 
 
 @dataclass(frozen=True)
@@ -135,7 +99,9 @@ class Flags:
 
     settings: tyro.conf.OmitArgPrefixes[Settings]
     arm: tuple[str, ...] = ("agon",)
-    """Rows of the table in agon.py, such as agon, coop or grpo, or your own as FILE.py:NAME."""
+    """The paper's: agon, zero-shot, moa, grpo, grpo-two-pass, self-refine, compete, coop, margin, fixed-roles,
+    agon-short. Beyond it: cache, confidence, council, critic, cross-label, dialogue, disagree, diverse, frozen-rival,
+    imitate, latent, monologue, process, self-label, solo-agon, tags-only, zero-sum. Your own: FILE.py:NAME."""
     seed: tuple[int, ...] = (0,)
     """One run for each, for each arm."""
     out: Path | None = None
@@ -147,62 +113,99 @@ class Flags:
 
 
 def read_flags(argv: Sequence[str] | None) -> tuple[Flags, str]:
-    """The flags, and why this preset. They are read twice, since the preset or a saved run gives the defaults."""
+    """The flags, and why this preset. They are read twice, since a saved run or the preset gives the defaults."""
     typed, given = parse_flags(Flags(Settings()), argv)
-    out = typed.out or (runs.latest() if typed.resume else None)
-    if typed.resume and out and Run(out).has("config.json"):
-        saved = Run(out).settings
-        defaults, why = Flags(saved, (saved.arm,), (saved.seed,), out), "as saved in the run"
-    elif typed.resume and out and runs.is_study(out) and "arm" not in given and "seed" not in given:
+    out = runs.latest() if typed.resume and not typed.out else typed.out
+    if typed.resume and out and runs.is_study(out) and not given & {"arm", "seed"}:
         raise UserError(f"{out} is a study: go on with it by repeating the command that started it.")
+    if typed.resume and out and Run(out).has("config.json"):
+        defaults, why = Run(out).settings, "as saved in the run"
     elif typed.settings.init:
-        earlier = starts.defaults(typed.settings, given)
+        from agonlib.store import starts
+
+        defaults = starts.defaults(typed.settings, given)
         why = "as asked" if "preset" in given else f"as in {typed.settings.init}"
-        defaults = Flags(earlier, (earlier.arm,), (earlier.seed,), out)
     else:
-        model, data = (getattr(typed.settings, name) if name in given else None for name in ("model", "data"))
-        name, why = choose_preset(model, data, cuda=distributed.device().type == "cuda")
-        if "preset" in given:
-            name, why = typed.settings.preset, "as asked"
-        defaults = Flags(preset(name, **({"data": typed.settings.data} if "data" in given else {})), out=out)
-    return parse_flags(defaults, argv)[0], why
+        defaults, why = preset_for(typed.settings, given)
+    flags, _ = parse_flags(Flags(defaults, (defaults.arm,), (defaults.seed,), out), argv)
+    return flags, why
+
+
+def preset_for(typed: Settings, given: set[str]) -> tuple[Settings, str]:
+    from agonlib import loading
+
+    model = typed.model if "model" in given else None
+    data = typed.data if "data" in given else None
+    name, why = choose_preset(model, data, cuda=loading.device().type == "cuda")
+    if "preset" in given:
+        name, why = typed.preset, "as asked"
+    return preset(name, data=data) if data else preset(name), why
+
+
+# ---------------------------------------------------------------------------------------------------------------------
+# A study: a run for each arm and seed
+
+
+def find_arms(names: Sequence[str]) -> dict[str, agon.Arm]:
+    """By their full names. An arm from a file needs a label of its own for its folders and rows."""
+    import agon
+
+    arms = {name: find_arm(name) for name in dict.fromkeys(map(plugins.full_path, names))}
+    taken = set(agon.ARMS)
+    for name in filter(plugins.file_of, arms):
+        if plugins.label(name) in taken:
+            raise UserError(f"{name} would share the name {plugins.label(name)!r} with another arm: rename it.")
+        taken.add(plugins.label(name))
+    return arms
+
+
+def study(plan: list[Settings], arms: dict[str, agon.Arm], out: Path | None, resume: bool) -> None:
+    label = "study" if len(plan) > 1 else f"{plugins.label(plan[0].arm)}-{plan[0].seed}"
+    home = out or team().on_first(lambda: runs.fresh(f"{plan[0].preset}-{label}"))
+    folders = team().on_first(lambda: runs.lay_out(home, plan, resume))
+    for settings, folder in zip(plan, folders, strict=True):  # no refusal comes hours into a study
+        check(Run(folder), settings, arms[settings.arm])
+    finished = team().on_first(lambda: [folder for folder in folders if Run(folder).finished])
+    for settings, folder in zip(plan, folders, strict=True):
+        if folder in finished:
+            say(f"{folder} is finished.")
+        else:
+            train(settings, folder, resume=resume or folder != home)
+    if team().first:
+        from agonlib.analysis import report, results
+
+        report.conclude(results.Study([run for run in runs.find(home) if run.finished]), home)
+
+
+def say(text: str) -> None:
+    if team().first:
+        print(text)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     with command():
-        distributed.join()
-        cpu.keep_freed_memory()
         flags, why = read_flags(argv)
-        arms = _find_arms(flags.arm)
-        common = tasks.with_full_paths(flags.settings)
+        arms, common = find_arms(flags.arm), tasks.with_full_paths(flags.settings)
         # Seeds come first, so that a study that is cut short still has every arm.
         plan = [replace(common, arm=name, seed=seed) for seed in dict.fromkeys(flags.seed) for name in arms]
-        say = print if distributed.RANK == 0 else lambda *_: None
         say(f"Preset {common.preset}, {why}.")
-        cards.report_unused()
-        if (flags.dry_run or len(plan) > 1) and (coaches := [arm.coach for arm in arms.values() if arm.coach]):
-            task = tasks.task_of(common)
-            for coach in coaches:
-                coach.check(task, common)
-        if flags.dry_run:
-            run = Run(flags.out) if flags.out else None
-            _check(plan[0], arms[plan[0].arm], run)
-            tables = {plugins.label(name): agon.show_table(arm) for name, arm in arms.items()}
-            settings, task = starts.as_begun(run, plan[0], tasks.task_of(common))
-            return say(dry_run.describe(settings, task, tables, arms.values()))
+        if common.decoder != "stock":
+            from agonlib.engine import cards, cpu
 
-        label = "study" if len(plan) > 1 else f"{plugins.label(plan[0].arm)}-{plan[0].seed}"
-        out = flags.out or distributed.on_first(lambda: runs.fresh(f"{common.preset}-{label}"))
-        folders = distributed.on_first(lambda: runs.lay_out(out, plan, flags.resume))
-        for settings, folder in zip(plan, folders, strict=True):  # no refusal comes hours into a study
-            _check(settings, arms[settings.arm], Run(folder))
-        for settings, folder in zip(plan, folders, strict=True):
-            if distributed.on_first(lambda: Run(folder).finished):  # noqa: B023
-                say(f"{folder} is finished.")
-            else:
-                train(settings, folder, resume=flags.resume or folder != out)
-        if distributed.RANK == 0:
-            report.conclude(results.Study([run for run in runs.find(out) if run.finished]), out)
+            cards.report_unused()
+            cpu.keep_freed_memory()
+        if (flags.dry_run or len(plan) > 1) and any(hasattr(arm.game, "check") for arm in arms.values()):
+            task = tasks.task_of(common)
+            for arm in arms.values():
+                plugins.ask(arm.game, "check", task, common)
+        if flags.dry_run:
+            from agonlib.measure import dry_run
+
+            run = Run(flags.out) if flags.out else None
+            check(run, plan[0], arms[plan[0].arm])
+            say(dry_run.describe(*runs.as_begun(run, plan[0], tasks.task_of(common)), arms))
+        else:
+            study(plan, arms, flags.out, flags.resume)
 
 
 if __name__ == "__main__":

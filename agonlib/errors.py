@@ -16,6 +16,12 @@ class UserError(Exception):
     """Its message names the cause and the cure, on one line."""
 
 
+def out_of_memory(error: BaseException) -> bool:
+    """torch's allocator raises a class of its own. The driver, cuBLAS and the CPU's allocator only say it."""
+    said = any(words in str(error) for words in ("out of memory", "ALLOC_FAILED", "allocate memory"))
+    return said or type(error).__name__ in ("OutOfMemoryError", "MemoryError")
+
+
 def leave(message: str, status: int) -> NoReturn:
     print(" ".join(message.split()), file=sys.stderr)
     sys.exit(status)

@@ -1,27 +1,18 @@
-"""Plain records of what was asked and what was sampled. They keep their token ids: text is never tokenised twice."""
+"""Plain records of what was asked, sampled and paid. They keep their token ids: text is never tokenised twice."""
 
 from collections.abc import Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from agonlib.responses import parse
 from agonlib.task import Problem
 
-Terms = dict[str, float]  # a reward's parts, by name
-
 
 @dataclass(frozen=True)
 class Prompt:
-    """Sampling and scoring take this same object."""
-
     problem: Problem
     ids: tuple[int, ...]
-    states: Any = field(default=None, compare=False)  # in the latent arm, what its negative ids stand for
-    cache: Mapping[int, Any] = field(default_factory=dict, compare=False)  # or a rival's keys and values, by id
-
-    def __hash__(self) -> int:
-        return hash(self.ids)
 
 
 @dataclass(frozen=True)
@@ -37,6 +28,8 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Completion:
+    """What the model wrote."""
+
     tokens: tuple[int, ...]  # with the stop token, where there is one
     logprobs: list[float]  # as the sampler saw them, before top-p
     finished: bool  # False: cut off at the token cap
@@ -45,26 +38,33 @@ class Completion:
 
 @dataclass(eq=False)
 class Rollout:
-    player: str
+    """One response, from its prompt to its advantage. Its `len` is its number of tokens."""
+
+    player: str  # by name
     prompt: Prompt
     completion: Completion
     summary: str  # all that a rival may read
     answer: str | None
     well_formed: bool
     verdict: Future[float | None]  # graded in the background; None where the grader failed
-    reward: float = 0.0
+    terms: dict[str, float] = field(default_factory=dict)  # the parts of its reward, by name
     advantage: float = 0.0
-    terms: Terms = field(default_factory=dict)  # they add up to the reward
-    credit: list[float] = field(default_factory=list)  # what an arm adds to the advantage, token by token
+    credit: list[float] = field(default_factory=list)  # added to the advantage, token by token. The paper has none.
+
+    @property
+    def reward(self) -> float:
+        return float(sum(self.terms.values()))
 
     @property
     def advantages(self) -> list[float]:
         """One for each token."""
-        return [self.advantage + own for own in self.credit] if self.credit else [self.advantage] * len(self)
+        if self.credit:
+            return [self.advantage + own for own in self.credit]
+        return [self.advantage] * len(self)
 
     @property
     def correct(self) -> float:
-        """c: True, False, or a partial score between them."""
+        """True, False, or a partial score between them. It waits for the grader."""
         verdict = self.verdict.result()
         return verdict if isinstance(verdict, float) else bool(verdict)
 
@@ -102,13 +102,22 @@ class Duel(NamedTuple):
 
 
 def look_up(table: Mapping[tuple[bool, bool], tuple[float, float]], draft: float, challenge: float) -> list[float]:
-    """What a reward table pays both sides for two verdicts. A partial score c counts as a chance c of being right."""
+    """`table[draft, challenge]`: what the drafter and the challenger get.
 
-    def mix(wrong: float, right: float, c: float) -> float:
-        return float(right if c == 1 else wrong + (right - wrong) * c)  # exact at the ends, so flat groups stay flat
+    A partial score c counts as a chance c of being right, and so pays something between two of the table's cells.
+    """
 
-    rows = [[mix(table[a, False][side], table[a, True][side], challenge) for a in (False, True)] for side in (0, 1)]
-    return [mix(wrong, right, draft) for wrong, right in rows]
+    def between(if_wrong: float, if_right: float, c: float) -> float:
+        if c == 1:  # exact, so that flat groups stay flat
+            return float(if_right)
+        return float(if_wrong + (if_right - if_wrong) * c)
+
+    paid = []
+    for side in (0, 1):
+        after_wrong_draft = between(table[False, False][side], table[False, True][side], challenge)
+        after_right_draft = between(table[True, False][side], table[True, True][side], challenge)
+        paid.append(between(after_wrong_draft, after_right_draft, draft))
+    return paid
 
 
 class Update(NamedTuple):

@@ -1,24 +1,23 @@
-"""A task is problems, prompts and a grader, and may bring probes and a picture of its own."""
+"""A task is problems in three splits, a grader, and the words in which a problem is put to each player."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from decimal import Decimal
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from agonlib import masking
 from agonlib.errors import UserError
 from agonlib.prompts import DRAFT_LAST, Prompts, fill
 from agonlib.settings import SHIPPED, Settings
-from agonlib.steps import Step, sentences
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from agonlib.graders.steps import Step
     from agonlib.pictures import Picture
     from agonlib.rollouts import Episode
 
@@ -43,8 +42,9 @@ class Problem:
 
     def __repr__(self) -> str:
         """A run's digest is made of this, so a field that older runs lack shows only where it is set."""
-        names = [f.name for f in fields(self) if f.repr or (f.compare and getattr(self, f.name))]
-        return f"{type(self).__qualname__}({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
+        shown = [f.name for f in fields(self) if f.repr or (f.compare and getattr(self, f.name))]
+        values = ", ".join(f"{name}={getattr(self, name)!r}" for name in shown)
+        return f"{type(self).__qualname__}({values})"
 
 
 Turns = tuple[tuple[str, str], ...]  # a chat, as (role, content)
@@ -64,6 +64,10 @@ class Splits:
     places: dict[str, list[str]] = field(default_factory=dict, compare=False)  # every row that a note is about
     why: str = field(default="", compare=False)  # the grader that was chosen for these problems, and the reason
 
+    @property
+    def everything(self) -> list[Problem]:
+        return self.train + self.validation + self.test
+
 
 def fingerprint(text: str) -> int:
     """A hash that is the same on every machine, and for texts that differ only in spacing or letter case."""
@@ -80,7 +84,12 @@ def split_by_hash(problems: Iterable[Problem]) -> Splits:
     splits = Splits([], [], [])
     for problem in problems:
         tenth = fingerprint(problem.key) % 10
-        (splits.test if tenth == 0 else splits.validation if tenth == 1 else splits.train).append(problem)
+        if tenth == 0:
+            splits.test.append(problem)
+        elif tenth == 1:
+            splits.validation.append(problem)
+        else:
+            splits.train.append(problem)
     return splits
 
 
@@ -94,26 +103,14 @@ class Example:
     answer: str
 
 
-def _states(problem: Problem, summary: str, answer: str) -> bool:
-    return masking.states(summary, answer)
-
-
-@dataclass(frozen=True)
-class _Masked:
-    """A task's own withholding, and then the answer's value too."""
-
-    own: Callable[[str, str | None], str]
-
-    def __call__(self, summary: str, answer: str | None) -> str:
-        return masking.mask(self.own(summary, answer), answer)
-
-
 def _score(verdict: Any) -> float | None:
     """A float stands for a partial score alone. Whole numbers and other objects count by their truth."""
     if getattr(verdict, "ndim", None) == 0:  # a scalar of numpy or torch
         verdict = verdict.item()
+    if verdict is None:
+        return None
     if isinstance(verdict, int) or not isinstance(verdict, Real | Decimal):
-        return None if verdict is None else bool(verdict)
+        return bool(verdict)
     if not 0 <= (score := float(verdict)) <= 1:
         raise UserError(f"The grader gave the score {score}: it must give True, False, or a number from 0 to 1.")
     return score if 0 < score < 1 else bool(score)
@@ -129,12 +126,16 @@ class Task:
     examples: tuple[Example, ...] = ()
     # Takes a summary and its answer, and removes what else the challenger must not see.
     withhold: Callable[[str, str | None], str] = lambda summary, answer: summary
+    # The two prompts. None: those that suit the model, or those that a saved run was trained with.
+    prompts: Prompts | None = field(default=None, kw_only=True)
+
+    # The rest is optional, and Agon trains without it. docs/code.md says who uses each.
     # Answers that give one value count as one in a majority vote. None: a vote makes no sense.
     canonical: Callable[[str], object] | None = lambda answer: "".join(answer.split())
     # Turns what was typed after --ask into a problem. Only a task whose grader needs no gold answer has it.
     ask: Callable[[str], Problem] | None = None
     # Takes a problem, a summary and its answer: can the answer be read off the summary?
-    gives_away: Callable[[Problem, str, str], bool] = _states
+    gives_away: Callable[[Problem, str, str], bool] | None = None
     # The problems that the grader could not judge, each with the reason.
     unusable: Callable[[Sequence[Problem]], dict[Problem, str]] = lambda problems: {}
     # Both take `solve` and test problems. A probe gives a 0 or a 1 for each problem: {"short": "0110"}.
@@ -142,24 +143,18 @@ class Task:
     picture: Callable[[Solve, list[Problem]], "Figure"] | None = None
     # Each player answers these alone whenever validation runs, for pictures of its progress.
     followed: tuple[Problem, ...] = ()
-    # Cuts a summary into steps and checks each, without the gold answer. For the process arm and for arguments.
-    steps: Callable[[Problem, str], list[Step]] = lambda problem, summary: sentences(summary)
-    # An expert's answer, or "". For the critic arm.
+    # Cuts a summary into steps and checks each, without the gold answer.
+    steps: Callable[[Problem, str], list["Step"]] | None = None
+    # An expert's answer, or "".
     expert: Callable[[Problem], str] = lambda problem: problem.answer
-    # The two prompts. None: those that suit the model, or those that a saved run was trained with.
-    prompts: Prompts | None = None
 
     def batch(self, seed: int, step: int, size: int) -> list[Problem]:
         """A step's problems, from the seed and the step alone. Each pass over the data has an order of its own."""
         train = self.splits.train
-        places = [divmod(i, len(train)) for i in range(step * size, (step + 1) * size)]
-        orders = {epoch: np.random.default_rng([seed, epoch]).permutation(len(train)) for epoch, _ in places}
-        return [train[orders[epoch][i]] for epoch, i in places]
-
-    def withholding(self, what: str) -> "Task":
-        """This task under `--withhold`: "value" adds masking to its own `withhold`."""
-        masked = what == "value" and not isinstance(self.withhold, _Masked)
-        return replace(self, withhold=_Masked(self.withhold)) if masked else self
+        places = [divmod(i, len(train)) for i in range(step * size, (step + 1) * size)]  # (epoch, place in it)
+        epochs = {epoch for epoch, _ in places}
+        orders = {epoch: np.random.default_rng([seed, epoch]).permutation(len(train)) for epoch in epochs}
+        return [train[orders[epoch][place]] for epoch, place in places]
 
     def verdict(self, problem: Problem, answer: str | None) -> float | None:
         return False if answer is None else _score(self.grade(problem, answer))
@@ -173,7 +168,7 @@ class Task:
         return self.prompts or (DRAFT_LAST if shipped else Prompts())
 
     def turns(self, problem: str, summary: str | None, settings: Settings, thinking: bool) -> Turns:
-        """The drafter's chat where `summary` is None, else the challenger's."""
+        """The drafter's chat where `summary` is None, else the challenger's. prompts.py has the words."""
         prompts = self.prompts_for(settings)
         if summary is None:
             system, shown, asked = prompts.drafter_system, prompts.drafter, prompts.drafter

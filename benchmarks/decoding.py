@@ -26,13 +26,14 @@ import shapes
 import stand_in
 
 from agonlib.engine import player
-from agonlib.engine.models import Base
+from agonlib.engine.models import FastBase
 from agonlib.engine.step import Step
 from agonlib.rollouts import Prompt, Sampling
 from agonlib.settings import Settings
 from agonlib.task import Problem
 
 PROMPT, GROUP = 64, 8
+SETTINGS = Settings(thinking=False, dtype="float32", round_attention=True)
 
 
 @dataclass(frozen=True)
@@ -79,10 +80,10 @@ def sample(folder: str, decoder: str, lengths: list[int], flags: Flags, kernels:
     # A random number of 0 draws the last token, which stops, and one of 0.5 never does.
     noise = (torch.arange(1, flags.cap + 1) != torch.tensor(lengths)[:, None]) * 0.5
     prompts = [Prompt(Problem(""), (*[1] * (PROMPT - 1), i // GROUP)) for i in range(len(lengths))]
-    with stand_in.card() as card, patch.object(player, "uniforms", lambda *_: noise):
-        base = Base(folder, thinking=False, dtype="float32")
+    with stand_in.card() as card, patch.object(player, "random_numbers", lambda *_: noise):
+        base = FastBase(folder, SETTINGS)
         base.graphs = "off"  # a replay runs the same kernels, out of sight of the counters
-        who = player.Player("a", base, replace(Settings(), max_tokens=flags.cap, decoder=decoder), noise=0.0)  # type: ignore[arg-type]
+        who = player.FastPlayer("a", base, replace(SETTINGS, max_tokens=flags.cap, decoder=decoder), noise=0.0)  # type: ignore[arg-type]
         card.waits, launched = 0, Kernels()
         with (
             patch.object(base.budget, "sampling_rows", lambda _: flags.seats),
@@ -97,8 +98,8 @@ def sample(folder: str, decoder: str, lengths: list[int], flags: Flags, kernels:
 @torch.inference_mode()
 def compiles_whole(folder: str, decoder: str) -> bool:
     """The fast decoder's step, or two tokens of stock `generate`."""
-    base, tokens = Base(folder, thinking=False, dtype="float32"), torch.tensor([1, 2])
-    with player.Player("base", base, Settings()).active():
+    base, tokens = FastBase(folder, SETTINGS), torch.tensor([1, 2])
+    with player.FastPlayer("base", base, SETTINGS).active():
         if decoder == "stock":
             run, inputs = lambda ids: base.model.generate(ids, max_new_tokens=2, pad_token_id=0), [tokens[None]]
         else:
@@ -127,7 +128,7 @@ def measure(decoder: str, shallow: str, deep: str, flags: Flags) -> dict[str, An
 
 
 def main(flags: Flags) -> None:
-    with tempfile.TemporaryDirectory() as home, patch("agonlib.engine.distributed.device", lambda: stand_in.CPU):
+    with tempfile.TemporaryDirectory() as home, patch("agonlib.loading.device", lambda: stand_in.CPU):
         shallow, deep = (shapes.save(f"{home}/{n}", layers=n) for n in (1, flags.layers))
         fast, stock = (measure(decoder, shallow, deep, flags) for decoder in ("auto", "stock"))
     if flags.json:

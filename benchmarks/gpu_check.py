@@ -27,15 +27,18 @@ import shapes
 import vs_trl
 
 import agon
-from agonlib.engine import cards, distributed, memory
+from agonlib import loading
+from agonlib.engine import cards, memory
+from agonlib.engine.models import FastBase
 from agonlib.errors import command
+from agonlib.player import Player
 from agonlib.problems import tasks
 from agonlib.rollouts import Prompt, Rollout, Sampling
 from agonlib.settings import Settings, preset
 from agonlib.store.runs import LIBRARIES
 
 TASK = tasks.load_task("countdown")
-ARM = replace(agon.ARMS["agon"], pay=vs_trl.noise_pay)  # so that no group is flat and skipped
+ARM = replace(agon.ARMS["agon"], game=vs_trl.Noise)  # so that no group is flat and skipped
 PROMPT = 200  # tokens, about those of a GSM8K problem with its worked example
 LONG = 512  # of a longer response only the end is sampled, on a full cache, and one small group is played
 
@@ -50,13 +53,13 @@ class Flags:
     """The model whose real weights are tried."""
 
 
-class Timed(agon.Game):
+class Timed(vs_trl.Noise):
     """Its prompts have a realistic length, and its responses the preset's full length, of which it skips the start."""
 
     prompt_tokens = skipped = sampled = 0
     sampling_seconds = 0.0
 
-    def respond(self, player: agon.Player, prompts: Sequence[Prompt], sampling: Sampling) -> list[Rollout]:
+    def respond(self, player: Player, prompts: Sequence[Prompt], sampling: Sampling) -> list[Rollout]:
         filler = torch.randint(100, (len(prompts), self.skipped)).tolist()
         prompts = [replace(p, ids=(1,) * (self.prompt_tokens - len(p.ids)) + p.ids) for p in prompts]
         start = now()
@@ -77,6 +80,7 @@ def check(settings: Settings) -> list[str]:
     settings = replace(settings, temperature=1.0)  # that of the slow path below
     game = agon.Game(ARM, TASK, settings)
     b, base, problems = game.players[1], game.players[1].base, TASK.batch(0, 0, 2) * 2
+    assert isinstance(base, FastBase)
     draft = partial(game.draft, b, problems, Sampling((0,), 1.0, 1.0))
     rollouts, graphs = draft(), base.graphs
     base.graphs = "off"
@@ -115,7 +119,8 @@ def step(settings: Settings, flags: Flags) -> list[str]:
     tokens, seconds = sum(map(len, rollouts)), now() - start
     sampling, training = game.sampled / game.sampling_seconds, tokens / (seconds - game.sampling_seconds)
     longest = max(len(r.prompt.ids) + len(r) for r in rollouts)
-    budget = game.players[0].base.budget
+    assert isinstance(base := game.players[0].base, FastBase)
+    budget = base.budget
     estimate = budget.peak(len(rollouts) // 2, longest, 2 * settings.rank)
     whole = settings.steps * settings.problems * 2 * settings.group * tokens / len(rollouts)
     hours = whole * (1 / sampling + 1 / training) / 3600
@@ -174,7 +179,7 @@ def table(title: str, header: str, rows: Mapping[str, Callable[[], list[str]]]) 
 
 
 def main(flags: Flags) -> bool:
-    device = distributed.device()
+    device = loading.device()
     if device.type == "cpu" and not flags.miniature:
         cards.report_unused()
         sys.exit("There is no CUDA card to check. --miniature runs without one.")
@@ -184,7 +189,7 @@ def main(flags: Flags) -> bool:
         torch.cuda.set_per_process_memory_fraction(min(1.0, memory.CARD / total), device)
         name = f"{torch.cuda.get_device_name(device)}, {total / memory.GB:.0f} GB"
     versions = ", ".join(f"{library} {metadata.version(library)}" for library in LIBRARIES)
-    print(f"## Agon on {name}{' (in miniature)' * flags.miniature}\n\n{platform.system()}, {versions}")
+    print(f"## Agon on {name}{' (in miniature)' if flags.miniature else ''}\n\n{platform.system()}, {versions}")
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
 
@@ -202,7 +207,7 @@ def main(flags: Flags) -> bool:
         def stepped(name: str) -> list[str]:
             return step(local(name), flags)
 
-        presets = ["gpu", "paper"] + ["pocket", "smol", "granite", "code"] * (not flags.miniature)
+        presets = ["gpu", "paper"] if flags.miniature else ["gpu", "paper", "pocket", "smol", "granite", "code"]
         shown = {"Qwen3-0.6B's shape": "gpu"}
         if not flags.miniature:
             shown |= {"Granite's shape": "granite", "pocket model": "pocket"}

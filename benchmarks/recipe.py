@@ -15,9 +15,10 @@ from measure import ROOT  # noqa: F401 (it makes the checkout importable)
 
 import agon
 from agonlib.engine import cpu
-from agonlib.engine.models import Base
+from agonlib.engine.memory import Shape
 from agonlib.errors import command
-from agonlib.measure.evaluation import pick
+from agonlib.evaluation import pick
+from agonlib.player import Base
 from agonlib.problems import tasks
 from agonlib.prompts import DRAFT_LAST, Prompts
 from agonlib.rollouts import Rollout, Sampling
@@ -51,11 +52,12 @@ def rounding(game: agon.Game, problems: Sequence[Problem]) -> None:
     drafts = game.draft(game.players[0], problems, Sampling((0,)))
     exact = [distributions(game.players[0].base, r) for r in drafts]
     print("| Linear layers in NF4 | KL from 16 bits, a token | Weights in bfloat16, MB |\n|---|---|---|")
-    for rounded in ("all", "all but attention", "none"):
-        base = Base(game.settings.model, thinking=False, rounded=rounded)
+    four_bits = replace(game.settings, bits=4)
+    for settings in (replace(four_bits, round_attention=True), four_bits, game.settings):
+        base = Base(settings.model, settings)
         gaps = [(p.exp() * (p - distributions(base, r))).sum(-1) for p, r in zip(exact, drafts, strict=True)]
-        stored = base.budget.shape.of(base.config, torch.bfloat16, rounded).stored
-        print(f"| {rounded} | {torch.cat(gaps).mean():.3f} | {stored / 1e6:.0f} |")
+        stored = Shape.of(base.model.config, torch.bfloat16, base.rounded).stored
+        print(f"| {base.rounded} | {torch.cat(gaps).mean():.3f} | {stored / 1e6:.0f} |")
 
 
 def solved(game: agon.Game, r: Rollout) -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 import transformers
 
-from agonlib.engine import models
+from agonlib import loading
 
 _QWEN3 = {
     "vocab_size": 151936,
@@ -61,5 +61,5 @@ def save(folder: Path | str, name: str = "Qwen/Qwen3-0.6B", layers: int = 0) -> 
     config = transformers.AutoConfig.for_model(**shape)
     transformers.logging.disable_progress_bar()
     transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
-    transformers.AutoTokenizer.from_pretrained(models.POCKET).save_pretrained(folder)
+    transformers.AutoTokenizer.from_pretrained(loading.locate("pocket")).save_pretrained(folder)
     return str(folder)

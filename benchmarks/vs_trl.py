@@ -20,9 +20,12 @@ import tyro
 from measure import ROOT, matmul_rate, now, peak_bytes
 
 import agon
-from agonlib.engine import cpu, distributed, layout, models
+from agonlib import loading
+from agonlib.engine import cpu
+from agonlib.engine.player import FastPlayer
+from agonlib.player import Base
 from agonlib.problems import sources, tasks
-from agonlib.rollouts import Episode, Terms
+from agonlib.rollouts import Duel
 from agonlib.settings import preset
 from agonlib.task import Problem, Splits, Task
 
@@ -52,8 +55,10 @@ def reward(tokens: list[int] | tuple[int, ...]) -> float:
     return zlib.crc32(repr(list(tokens)).encode()) / 2**32
 
 
-def noise_pay(game: object, duels: Sequence[Episode]) -> list[list[Terms]]:
-    return [[{"noise": reward(r.completion.tokens)} for r in duel] for duel in duels]
+class Noise(agon.Game):
+    def pay(self, duels: Sequence[Duel]) -> None:
+        for rollout in (rollout for duel in duels for rollout in duel):
+            rollout.terms = {"noise": reward(rollout.completion.tokens)}
 
 
 def workload(flags: Flags) -> tuple[Task, list[list[Problem]]]:
@@ -65,8 +70,9 @@ def workload(flags: Flags) -> tuple[Task, list[list[Problem]]]:
 def ours(flags: Flags) -> dict[str, Any]:
     task, batches = workload(flags)
     settings = preset("smol", model=flags.model, group=GROUP // 2, max_tokens=TOKENS, lr=LR, examples=False)
-    game = agon.Game(replace(agon.ARMS["grpo"], pay=noise_pay), task, settings)  # it pools 2N responses into one group
+    game = agon.Game(replace(agon.ARMS["grpo"], game=Noise), task, settings)  # it pools 2N responses into one group
     player, steps = game.players[0], []
+    assert isinstance(player, FastPlayer)
     for step, problems in enumerate(batches):
         start = now()
         rollouts = [rollout for duel in game.round(problems, step).duels for rollout in duel]
@@ -109,8 +115,8 @@ def trl(flags: Flags, continuous: bool = False) -> dict[str, Any]:
     from trl import GRPOConfig, GRPOTrainer
 
     task, batches = workload(flags)
-    device = distributed.device()
-    dtype = getattr(torch, models.pick_dtype(device, "llama"))
+    device = loading.device()
+    dtype = loading.pick_dtype("auto", device, "llama")
     chats = [
         task.turns(problem.text, None, preset(model=flags.model), thinking=False)
         for batch in batches
@@ -155,7 +161,7 @@ def trl(flags: Flags, continuous: bool = False) -> dict[str, Any]:
             report_to=[],
         )
         GRPOTrainer(
-            models.load_weights(flags.model, dtype, device, layout.rounding(preset(), flags.model)),
+            Base(flags.model, preset()).model,
             noise,
             config,
             Dataset.from_list(prompts),
@@ -190,7 +196,7 @@ def compare(arguments: Sequence[str]) -> dict[str, Any]:
         ways["trl_continuous"] = {"stopped": "it failed"}
     fastest = min(ways.values(), key=lambda way: way.get("seconds", float("inf")))
     ratios = {"speedup": fastest["seconds"] / own["seconds"], "memory_ratio": own["peak_gb"] / fastest["peak_gb"]}
-    where = {"device": distributed.device().type, "threads": torch.get_num_threads()}
+    where = {"device": loading.device().type, "threads": torch.get_num_threads()}
     return ratios | where | {"ours": own, "trl": fastest} | ways
 
 

@@ -23,7 +23,8 @@ sys.path.insert(0, str(ROOT))
 import agon  # noqa: E402
 from agonlib.arenas import maze  # noqa: E402
 from agonlib.engine import cpu  # noqa: E402
-from agonlib.measure.escalation import bits, right  # noqa: E402
+from agonlib.evaluation import bits, right  # noqa: E402
+from agonlib.player import Player  # noqa: E402
 from agonlib.rollouts import Completion, Duel, Rollout, Round, Sampling  # noqa: E402
 from agonlib.settings import preset  # noqa: E402
 from agonlib.store.runs import Run  # noqa: E402
@@ -48,7 +49,7 @@ class Halves(agon.Game):
         for player in self.players:
             player.optimizer.state.clear()
 
-    def lesson(self, player: agon.Player, problem: Problem) -> Rollout:
+    def lesson(self, player: Player, problem: Problem) -> Rollout:
         route = " ".join(map(str, maze.shortest(*maze.cells(problem.text))))
         text = f"{route} <answer> {route} </answer> <end>"
         said = Completion(tuple(player.base.chat.tokenizer.encode(text)), [], True, text)
@@ -78,7 +79,8 @@ class Shared(agon.Game):
     """Each player learns from its rival's responses as from its own. A lone player takes two steps on its batch."""
 
     def round(self, problems: Sequence[Problem], step: int) -> Round:
-        self.score(duels := self.play(problems, step))
+        duels = self.play(problems, step)
+        self.score(duels)
         everything = [rollout for duel in duels for rollout in duel]
         return Round(duels, {player.name: self.learn(player, everything, step) for player in self.roles(0)})
 
@@ -87,7 +89,8 @@ class WeakDrafter(agon.Game):
     """A always drafts and never learns, so most drafts stay wrong."""
 
     def round(self, problems: Sequence[Problem], step: int) -> Round:
-        self.score(duels := self.play(problems, step))
+        duels = self.play(problems, step)
+        self.score(duels)
         return Round(duels, {"b": self.learn(self.players[1], [duel.challenge for duel in duels], step)})
 
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from importlib.resources import files
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -16,9 +17,10 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 import agon
 import train
+from agonlib import loading
 from agonlib.analysis import report
-from agonlib.engine import distributed
 from agonlib.problems import tasks
+from agonlib.rollouts import Rollout
 from agonlib.settings import preset
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -43,7 +45,7 @@ CHATS = {
 CHATS |= dict.fromkeys(("granite", "phi3", "olmo2", "mistral", "gpt2", "cohere"), CHATS["qwen3"])
 
 torch.set_num_threads(1)  # as in the child processes, whose bytes some tests compare with ours
-real_device = distributed.device
+real_device = loading.device
 
 
 def pytest_collection_finish():
@@ -53,7 +55,7 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True, scope="session")
 def on_the_cpu():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(distributed, "device", lambda: torch.device("cpu"))
+        patch.setattr(loading, "device", lambda: torch.device("cpu"))
         yield
 
 
@@ -211,3 +213,24 @@ def slow_logprobs(player, rollout, temperature):
     ids = torch.tensor([rollout.prompt.ids + rollout.completion.tokens], device=base.device)
     logits = base.peft(input_ids=ids, use_cache=False).logits[0, len(rollout.prompt.ids) - 1 : -1].float()
     return (logits / temperature).log_softmax(-1)[range(len(rollout)), rollout.completion.tokens]
+
+
+class Said(SimpleNamespace):
+    """As much of a rollout as scoring reads."""
+
+    reward = Rollout.reward
+
+    def __len__(self):
+        return self.length
+
+
+def rules_of(arm, settings):
+    """A game with no players, which can only score."""
+    game = agon.Game.__new__(agon.Game, arm)
+    game.arm, game.settings = arm, settings
+    return game
+
+
+def rewards(duel, arm, settings):
+    rules_of(arm, settings).pay([duel])
+    return duel.draft.reward, duel.challenge.reward

@@ -13,7 +13,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import checkpoint
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from agonlib.engine import distributed, graphs, models
+from agonlib import loading
+from agonlib.engine import graphs
 
 CUDA, CPU = torch.device("cuda", 0), torch.device("cpu")
 WAITS = {"item", "tolist", "__bool__", "__int__", "__float__", "__index__", "equal", "allclose", "nonzero"}
@@ -133,10 +134,10 @@ class Graph(TorchDispatchMode):
 @contextmanager
 def card(flash=True, gigabytes=8):
     """With flash attention it is an RTX 3060, and without a T4."""
-    mode, load, size = Card(flash), models.load_weights, gigabytes * 2**30
+    mode, load, size = Card(flash), loading.load_model, gigabytes * 2**30
 
-    def load_onto_card(name, dtype, device, rounded):
-        model = load(name, dtype, CPU, rounded)
+    def load_onto_card(name, chat, dtype, device, rounded):
+        model = load(name, chat, dtype, CPU, rounded)
         states = [vars(p.quant_state) for p in model.parameters() if hasattr(p, "quant_state")]
         mark([*model.parameters(), *model.buffers(), states])
         return model
@@ -159,8 +160,8 @@ def card(flash=True, gigabytes=8):
     with ExitStack() as stack:
         stack.enter_context(patch.multiple(torch.cuda, **cuda))
         stack.enter_context(patch.object(graphs, "_side_stream", lambda _: stream))
-        stack.enter_context(patch.object(distributed, "device", lambda: CUDA))
-        stack.enter_context(patch.object(models, "load_weights", load_onto_card))
+        stack.enter_context(patch.object(loading, "device", lambda: CUDA))
+        stack.enter_context(patch.object(loading, "load_model", load_onto_card))
         # Its check would find the true device in one pass and ours in the other.
         stack.enter_context(patch.dict(checkpoint._allowed_determinism_checks_to_fns, default=lambda t: {0: t.shape}))
         yield stack.enter_context(mode)

@@ -17,8 +17,7 @@ from conftest import ENV, QUICK, ROOT, python, refusal, same_run
 import agon
 import eval as evaluate
 import train
-from agonlib.engine import distributed
-from agonlib.measure import evaluation
+from agonlib import evaluation, loading
 from agonlib.settings import preset
 from agonlib.store.runs import Run
 from agonlib.task import Problem, Task, split_by_hash
@@ -74,7 +73,7 @@ def test_a_dry_run_shows_everything_and_writes_nothing(tmp_path, capsys):
 
 def test_cuda_or_other_data_choose_the_preset(monkeypatch):
     assert train.read_flags(["--data", "gsm8k"])[0].settings.preset == "smol"
-    monkeypatch.setattr(distributed, "device", lambda: torch.device("cuda"))
+    monkeypatch.setattr(loading, "device", lambda: torch.device("cuda"))
     settings = train.read_flags(["--steps", "3"])[0].settings
     assert (settings.model, settings.data, settings.steps, settings.thinking) == ("Qwen/Qwen3-0.6B", "gsm8k", 3, False)
 

@@ -1,57 +1,100 @@
-"""Imports run one way, and what needs only files needs no torch."""
+"""The core stands alone, and a command loads what it uses. Each test has a process of its own."""
 
-import ast
-import graphlib
-from collections import defaultdict
+import json
+import re
+import shutil
+from pathlib import Path
 
 from conftest import ROOT, python
 
-SOURCES = [*ROOT.glob("*.py"), *ROOT.glob("agonlib/**/*.py")]
-FOLDERS = {path.parent.name for path in ROOT.glob("agonlib/*/__init__.py")}
+import agon
+from agonlib.store.runs import Run
 
+METHOD = "agon agonlib boxes errors plugins prompts responses rollouts settings task"
+PLAYER = "chat families loading player team"
+LOOP = "train store store.checkpoints store.digests store.logs store.recorder store.rules store.runs store.screen"
+ARENA = "arenas arenas.countdown problems problems.screening problems.tasks"
+ENGINE = "attention cards cpu memory meter models player prefill sampling scoring step unpack"
+BRIEF = "--steps 1 --problems 1 --group 2 --eval-problems 2 --eval-samples 1 --escalation 0 --max-tokens 20"
+LOADED = """
+import json, sys
 
-def room(module):
-    """agon, train, eval, a folder of agonlib, or its flat modules. None for other libraries."""
-    top, second, *_ = [*module.split("."), ""]
-    if top == "agonlib":
-        return second if second in FOLDERS else "flat"
-    return top if top in ("agon", "train", "eval") else None
-
-
-def imported(path):
-    for node in ast.walk(ast.parse(path.read_bytes())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-
-
-def test_imports_run_one_way():
-    uses = defaultdict(set)
-    for path in SOURCES:
-        own = room(".".join(path.relative_to(ROOT).with_suffix("").parts))
-        uses[own] |= set(map(room, imported(path))) - {own, None}
-    order = list(graphlib.TopologicalSorter(uses).static_order())  # it raises on a cycle
-    assert order[0] == "flat" and set(order) > FOLDERS
-    assert not any(used & {"train", "eval"} for used in uses.values())
-    assert {own for own, used in uses.items() if "agon" in used} == {"train", "eval"}
-
-
-def test_the_method_stays_short_and_the_library_in_its_folders():
-    assert len((ROOT / "agon.py").read_bytes().splitlines()) <= 300
-    assert len(list(ROOT.glob("agonlib/*.py"))) <= 14
-
-
-def test_a_table_needs_no_torch_and_the_method_no_arm_beyond_the_paper(tmp_path):
-    script = """
-import sys
-from agonlib.analysis import report, results
-print(report.text_table(results.Study.load("data/runs/smol").table()), "torch" in sys.modules)
-import agon, train
-train.main("--steps 1 --problems 1 --group 2 --eval-problems 2 --escalation 2 --out".split() + sys.argv[1:])
-asked_for = "agonlib.arms.", "agonlib.pictures", "agonlib.engine.vision", "agonlib.measure.argue"
-asked_for += ("agonlib.analysis.arguments",)
-print([name for name in sys.modules if name.startswith(asked_for)], "latent" in agon.ARMS)
+def loaded():
+    ours = {n: m.__file__ for n, m in sys.modules.items() if n.partition(".")[0] in ("agon", "agonlib", "train")}
+    others = [name for name in ("torch", "transformers", "matplotlib", "datasets", "openpyxl") if name in sys.modules]
+    print(json.dumps([ours, others]))
 """
-    out = python("-c", script, tmp_path).stdout
-    assert "zero-shot" in out and "False\nPreset" in out and out.endswith("[] True\n")
+
+
+def stages(script, *arguments, **options):
+    """For each call of `loaded()`: our modules, their lines, and the large libraries."""
+    result = python("-c", LOADED + script, *arguments, **options)
+    assert result.returncode == 0, result.stderr
+    for line in result.stdout.splitlines():
+        if line.startswith("[{"):
+            ours, others = json.loads(line)
+            lines = sum(len(Path(file).read_bytes().splitlines()) for file in ours.values())
+            yield {name.removeprefix("agonlib.") for name in ours}, lines, others
+
+
+def test_the_method_and_the_default_run_import_these_modules_and_no_others(tmp_path):
+    script = """
+import agon
+loaded()
+agon.Game.round = lambda *_: (loaded(), sys.exit())
+import train
+train.main(["--out", sys.argv[1]])
+"""
+    (method, few, libraries), (run, more, all_libraries) = stages(script, tmp_path)
+    assert method == set(METHOD.split()) and few <= 1500 and libraries == ["torch"]
+    engine = {"engine", *(f"engine.{name}" for name in ENGINE.split())}
+    assert run == set(f"{METHOD} {PLAYER} {LOOP} {ARENA}".split()) | engine
+    assert all_libraries == ["torch", "transformers"]
+    print(more)
+
+
+def test_the_core_trains_and_resumes_with_nothing_else(tmp_path):
+    files = [*ROOT.glob("agonlib/*.py"), *ROOT.glob("agonlib/store/*.py"), *ROOT.glob("agonlib/pocket/*.*")]
+    files += [ROOT / "agon.py", ROOT / "train.py"]
+    for name in ARENA.split():
+        files.append(ROOT / "agonlib" / (f"{name.replace('.', '/')}.py" if "." in name else f"{name}/__init__.py"))
+    for file in files:
+        (copy := tmp_path / file.relative_to(ROOT)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, copy)
+    script = """
+import train
+flags, _ = train.read_flags(sys.argv[1:])
+try:
+    train.train(flags.settings, "run", on_step=lambda history: 1 / 0)
+except ZeroDivisionError:
+    train.train(flags.settings, "run", resume=True)
+assert sys.modules["agonlib"].__file__.startswith(sys.path[0])
+"""
+    flags = [*BRIEF.split(), "--steps", 2, "--group", 4, "--max-tokens", 80, "--eval-every", 1, "--decoder", "stock"]
+    result = python("-c", "import os, sys; sys.path[0] = os.getcwd()" + script, *flags, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    run = Run(tmp_path / "run")
+    assert run.finished and any(line["grad_norm/a"] or line["grad_norm/b"] for line in run.lines("metrics.jsonl"))
+
+
+def test_the_core_names_no_arm_beyond_the_paper():
+    core = [ROOT / "agon.py", *(ROOT / "agonlib" / f"{name}.py" for name in ("player", "task", "rollouts"))]
+    beyond = [name for name in agon.ARMS if agon.ARMS[name].game and name not in ("cache", "process")]
+    assert not [name for name in beyond for file in core if re.search(rf"\b{name}\b", file.read_text("utf-8"))]
+
+
+def test_help_lists_every_arm_and_a_table_prints_with_no_torch():
+    script = """
+import contextlib, eval, train
+with contextlib.suppress(SystemExit):
+    train.main(["--help"])
+loaded()
+from agonlib.analysis import report, results
+print(report.text_table(results.Study.load("data/runs/maze").table()))
+loaded()
+"""
+    out = python("-c", LOADED + script).stdout
+    (_, after_help), (_, after_table) = (json.loads(line) for line in out.splitlines() if line.startswith("[{"))
+    assert after_help == [] and after_table == ["matplotlib"] and "zero-shot" in out.rpartition("pass@1")[2]
+    words = re.findall(r"[\w-]+", re.sub(r"-[\s│]*\n[\s│]*", "-", out.partition("[{")[0]))
+    assert set(agon.ARMS) <= set(words)

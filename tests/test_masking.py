@@ -2,12 +2,16 @@
 
 import random
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from conftest import COUNTDOWN
 
+from agonlib.graders.masking import mask, states
 from agonlib.graders.math.grader import grade
-from agonlib.masking import mask, states
+from agonlib.measure import escalation
+from agonlib.problems import tasks
+from agonlib.settings import preset
 from agonlib.task import Problem, Task
 
 SAME = [
@@ -71,7 +75,8 @@ def test_any_number_is_masked_among_others_and_any_text_is_safe():
 
 def test_masking_adds_to_a_tasks_own_withholding_once_and_the_probe_sees_other_forms():
     task = replace(COUNTDOWN, withhold=lambda summary, answer: summary.upper())
-    masked = task.withholding("value")
-    assert task.withholding("block") is task and masked.withholding("value") is masked
+    masked = tasks.withholding(task, by_value := preset(withhold="value"))
+    assert tasks.withholding(task, preset()) is task and tasks.withholding(masked, by_value) is masked
     assert masked.withhold("it is 5", "5") == "IT IS [withheld]"
-    assert Task(task.splits, grade).gives_away(Problem(""), "It costs 120,000.", "$120000")
+    draft = SimpleNamespace(problem=Problem(""), summary="It costs 120,000.", answer="$120000")
+    assert escalation.gives_away(SimpleNamespace(task=Task(task.splits, grade)), draft)

@@ -4,29 +4,24 @@ import itertools
 import math
 import random
 import statistics
-from types import SimpleNamespace
 
 import pytest
 import torch
-from conftest import PROBLEMS, close, gradient, make_game, own, slow_logprobs, weights
+from conftest import PROBLEMS, Said, close, gradient, make_game, own, rewards, rules_of, slow_logprobs, weights
 
 import agon
+from agonlib.player import Player
 from agonlib.settings import Settings
 
 
-class Fake(SimpleNamespace):
-    def __len__(self):
-        return self.length
-
-
 def fake(correct, well_formed=True, length=10, summary=""):
-    return Fake(correct=bool(correct), well_formed=bool(well_formed), length=length, summary=summary)
+    return Said(correct=bool(correct), well_formed=bool(well_formed), length=length, summary=summary)
 
 
 def advantages(arm, drafts, challenges):
     """The drafts' and the challenges' advantages in one group, from the game's own scoring."""
     duels = [agon.Duel(fake(a), fake(b)) for a, b in zip(drafts, challenges, strict=True)]
-    agon.Game.score(SimpleNamespace(arm=agon.ARMS[arm], settings=Settings(group=len(duels))), duels)
+    rules_of(agon.ARMS[arm], Settings(group=len(duels))).score(duels)
     return [d.draft.advantage for d in duels], [d.challenge.advantage for d in duels]
 
 
@@ -35,17 +30,15 @@ def test_the_tables_are_the_reported_formulas(a, b, fa, fb, shorter):
     duel = agon.Duel(fake(a, fa, 10), fake(b, fb, 10 - shorter))
     bonus = {"agon": b * (1 - a), "coop": 0, "margin": b - a, "agon-short": b * (1 - a) + 0.5 * a * b * shorter}
     for arm, term in bonus.items():
-        assert agon.rewards(duel, agon.ARMS[arm], Settings()) == (2 * a + 0.5 * fa, 2 * b + term + 0.5 * fb)
+        assert rewards(duel, agon.ARMS[arm], Settings()) == (2 * a + 0.5 * fa, 2 * b + term + 0.5 * fb)
 
 
 def test_advantages_are_standard_scores():
     rng = random.Random(0)
     for _ in range(100):
-        rewards = [rng.uniform(-3, 3) for _ in range(rng.randint(2, 16))]
-        expected = [(r - statistics.mean(rewards)) / statistics.stdev(rewards) for r in rewards]
-        assert agon.group_advantages(torch.tensor([rewards], dtype=torch.float64))[0].tolist() == pytest.approx(
-            expected
-        )
+        paid = [rng.uniform(-3, 3) for _ in range(rng.randint(2, 16))]
+        expected = [(r - statistics.mean(paid)) / statistics.stdev(paid) for r in paid]
+        assert agon.group_advantages(torch.tensor([paid], dtype=torch.float64))[0].tolist() == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("value", [0.0, 0.1, 0.7, 2.5])
@@ -53,10 +46,10 @@ def test_a_flat_group_gives_exact_zeros(value):
     assert agon.group_advantages(torch.tensor([[value] * 8, [0.0] * 7 + [1.0]]))[0].tolist() == [0.0] * 8
 
 
-@pytest.mark.parametrize("rewards", [[[1.0]], [[1.0, math.nan]], [[math.inf, 0.0]]])
-def test_advantages_refuse_what_has_no_spread(rewards):
+@pytest.mark.parametrize("paid", [[[1.0]], [[1.0, math.nan]], [[math.inf, 0.0]]])
+def test_advantages_refuse_what_has_no_spread(paid):
     with pytest.raises(ValueError, match="finite rewards"):
-        agon.group_advantages(torch.tensor(rewards))
+        agon.group_advantages(torch.tensor(paid))
 
 
 @pytest.mark.parametrize("seed, kl", [(0, 0.0), (1, 0.0), (2, 0.3)])
@@ -127,7 +120,10 @@ def test_the_learning_rate_peaks_after_a_tenth_and_is_never_zero(steps):
     assert min(rates) > 0 and max(rates) == 1 and rates.index(1) == max(0, steps // 10 - 1)
 
 
-@pytest.mark.parametrize("name", [name for name, arm in agon.ARMS.items() if arm.trained and not arm.coach])
+TABLES = [name for name, arm in agon.ARMS.items() if arm.trained and not arm.game]
+
+
+@pytest.mark.parametrize("name", [*TABLES, "latent", "frozen-rival"])
 def test_every_arm_has_the_matched_budget_and_its_own_roles(name):
     game, arm = make_game(name), agon.ARMS[name]
     duels, updates = game.round(PROBLEMS[:2], step=1)
@@ -152,7 +148,7 @@ def test_the_challenger_reads_the_summary_alone_wherever_a_draft_is_cut(cap):
 def test_a_starts_as_the_base_and_b_just_beside_it():
     a, b = make_game().players
     up = [torch.cat([p.flatten() for n, p in x.named_parameters.items() if n.endswith("up")]) for x in (a, b)]
-    assert not up[0].any() and up[1].std().item() == pytest.approx(agon.B_NOISE, rel=0.05)
+    assert not up[0].any() and up[1].std().item() == pytest.approx(agon.RIVAL_NOISE, rel=0.05)
 
 
 @pytest.mark.parametrize("unpack", [True, False])
@@ -175,9 +171,10 @@ def test_each_adapter_moves_by_its_own_responses_and_the_base_never(unpack):
     assert all(torch.equal(frozen[name], tensor) for name, tensor in stored().items())
 
 
-def test_a_round_gives_each_player_the_policy_gradient_of_its_own_responses(monkeypatch):
-    game, seen = make_game(group=8), {}
-    monkeypatch.setattr(agon.Player, "step", lambda player, *_: seen.update({player: gradient(player)}))
+@pytest.mark.parametrize("decoder", ["auto", "stock"])
+def test_a_round_gives_each_player_the_policy_gradient_of_its_own_responses(monkeypatch, decoder):
+    game, seen = make_game(group=8, decoder=decoder), {}
+    monkeypatch.setattr(Player, "step", lambda player, *_: seen.update({player: gradient(player)}))
     duels, _ = game.round(PROBLEMS[:2], 0)
     for player in game.players:
         rollouts = own(duels, player)

@@ -5,11 +5,11 @@ import random
 import re
 from decimal import Decimal
 from fractions import Fraction
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from conftest import Said, rewards
 
 import agon
 from agonlib.errors import UserError
@@ -18,8 +18,8 @@ from agonlib.task import Problem, Splits, Task
 
 
 def paid(table, a, b):
-    duel = agon.Duel(*(SimpleNamespace(correct=c, well_formed=False) for c in (a, b)))
-    return agon.rewards(duel, agon.Arm(table), Settings())
+    duel = agon.Duel(*(Said(correct=c, well_formed=False) for c in (a, b)))
+    return rewards(duel, agon.Arm(table), Settings())
 
 
 def verdict(given):

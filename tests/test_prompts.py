@@ -18,7 +18,8 @@ from agonlib.store.runs import Run
 
 OWN = """
 from dataclasses import replace
-from agonlib.problems import tasks
+from agonlib.measure import rescore
+from agonlib.problems import kinds, tasks
 from agonlib.prompts import Prompts
 task = replace(tasks.load_task("countdown"), prompts=Prompts(challenger="draft : {summary} so {problem} {problem}"))
 """

@@ -11,12 +11,14 @@ from dataclasses import asdict
 import pytest
 from conftest import ROOT
 
+import agon
 import eval as evaluate
 import train
 from agonlib.analysis import report
 from agonlib.problems import tasks
 from agonlib.prompts import DRAFT_LAST
 from agonlib.settings import preset
+from agonlib.store import rules
 from agonlib.store.runs import Run
 from agonlib.task import Splits
 
@@ -54,6 +56,37 @@ def test_a_cut_run_goes_on_as_it_would_have(stored):
     assert Run("cut").finished and len(uncut) == 2
     for ours, theirs in zip(Run("cut").lines("metrics.jsonl"), uncut, strict=True):
         assert {key: ours[key] for key in theirs} == pytest.approx(theirs, rel=0.01, abs=1e-6)
+
+
+HOOKED = """
+import agon
+
+class Brief(agon.Game):
+    def pay(self, duels):
+        super().pay(duels)
+        for draft, challenge in duels:
+            challenge.terms["brevity"] = -0.01 * len(challenge)
+
+harsh = agon.Arm({**agon.AGON, (agon.RIGHT, agon.WRONG): (3, -1)}, format_reward=0.1, game=Brief)
+"""
+
+
+def test_a_run_with_a_users_own_hook_goes_on_once_its_file_is_upgraded(tmp_path, monkeypatch):
+    shutil.copytree(STORED / "file", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    config = json.loads((path := tmp_path / "cut" / "config.json").read_text())
+    config["arm"] |= {"extra": None, "pay": "by_table_and_brevity"}
+    path.write_text(json.dumps(config))
+    (tmp_path / "mine.py").write_text(HOOKED)
+    train.train(Run("cut").settings, "cut", resume=True)
+    assert Run("cut").lines("metrics.jsonl")[1]["reward"] == Run("finished").lines("metrics.jsonl")[1]["reward"]
+
+
+def test_every_recorded_run_names_the_game_that_its_arm_has_today():
+    runs = [Run(config.parent) for config in ROOT.glob("data/runs/*/*/config.json")]
+    for run in runs:
+        assert rules.restore(run.config["arm"], *agon.ARMS.values()) == (agon.ARMS[run.settings.arm], [])
+    assert len({run.config["arm"]["game"] for run in runs}) == 15
 
 
 def test_the_command_resumes_an_old_run_and_init_keeps_its_prompts_and_rounding(tmp_path, monkeypatch):

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from agonlib.analysis.results import Study, marks
 from agonlib.analysis.stats import Estimate, interval, proportion
+from agonlib.graders.steps import steps_of
 from agonlib.rollouts import Rollout
 from agonlib.task import Task
 
@@ -55,7 +56,7 @@ def graph(task: Task, said: Sequence[Rollout]) -> Graph:
     ]
     attacks = [(i, j) for i, x in enumerate(values) for j, y in enumerate(values) if x != y]
     for i, response in enumerate(said):
-        for fault in [step.fault for step in task.steps(response.problem, response.working) if step.fault][:CHECKS]:
+        for fault in [step.fault for step in steps_of(task, response.problem, response.working) if step.fault][:CHECKS]:
             attacks.append((len(arguments), i))
             arguments.append(Argument("The check finds", fault))
     return Graph(arguments, attacks)

@@ -34,7 +34,7 @@ def validations(study: Study, arm: str) -> list[dict[str, Any]]:
 
 def validated(study: Study, arm: str, key: str = "pass@1") -> Curve | None:
     """`key` is pass@1 or draft, or a player's name for the problems that the task follows."""
-    (run, scored), saved = study._first(arm), [each["steps"] for each in validations(study, arm)]
+    (run, scored), saved = study.first(arm), [each["steps"] for each in validations(study, arm)]
     steps = [t for t in range(scored["step"] + 1) if saved and all(key in own.get(str(t), ()) for own in saved)]
     # --eval-every may change on resuming, and part of a curve would pass for the whole.
     if len(steps) < 2 or steps[0] > 0 or (run.finished and steps[-1] < scored["step"]):
@@ -58,12 +58,12 @@ def _label(name: str) -> set[str]:
 
 def untrained(study: Study, arm: str) -> str | None:
     """The method that is this arm before training."""
-    name = "moa" if study._first(arm)[0].config["arm"]["cascade"] else "zero-shot"
+    name = "moa" if study.first(arm)[0].config["arm"]["cascade"] else "zero-shot"
     return next((m for m in study.methods if m.split()[0] == name and _label(m) <= _label(arm)), None)
 
 
 def _ends(study: Study, arm: str) -> Curve | None:
-    (run, saved), seeds = study._first(arm), sorted(study.arms[arm])
+    (run, saved), seeds = study.first(arm), sorted(study.arms[arm])
     start = untrained(study, arm)
     if run.settings.init or not (start and saved["step"]):
         return None

@@ -62,7 +62,7 @@ def _climb(study: Study, arm: str) -> Findings:
         kept, repaired = climb.kept_and_repaired(drafts.scores, curve.scores)
         found["right drafts kept, over training"] = proportion(kept)
         found["wrong drafts repaired, over training"] = proportion(repaired)
-    run, histories = study._first(arm)[0], study.logs(arm)
+    run, histories = study.first(arm)[0], study.logs(arm)
     if run.config["arm"]["exchange"] and (quarter := min(curve.steps[-1], *map(len, histories)) // 4):
         x = np.array([[logs.accuracy(line, "challenge") for line in own[: 4 * quarter]] for own in histories])
         gain = x[:, -quarter:] - x[:, quarter : 2 * quarter]

@@ -129,10 +129,10 @@ def page(study: Study) -> str:
         parts += [
             f"<h2>Training of {escape(study.focus)}</h2><p>Smoothed, since each step has other problems. {bands}.</p>",
         ]
-        rules = study._first(study.focus)[0].config["arm"]
-        if rules["play"]:
+        rules = study.first(study.focus)[0].config["arm"]
+        if "duels" in rules["overrides"]:
             parts.append("<p>This arm has a play of its own: draft and challenge are its first and last turn.</p>")
-        if rules["exchange"] or not rules["coach"]:
+        if rules["exchange"] or not rules["game"]:
             parts.append(image(plots.outcomes(histories), "the four outcomes"))
         parts.append(image(plots.curves(histories), "training curves"))
     if watched := plots.watched(study):

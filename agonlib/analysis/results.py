@@ -203,7 +203,7 @@ class Study:
         if "grpo-vote" in self.methods:
             notes.append(f"grpo-vote: a majority of {self.mean('grpo-vote', 'voters'):.0f} samples of grpo.")
         for arm in self.arms:
-            if (run := self._first(arm)[0]).has("warm_up.json"):
+            if (run := self.first(arm)[0]).has("warm_up.json"):
                 cost, cap = run.read("warm_up.json"), run.config["effective"].get("token_cap", 0)
                 longer = f" Its format gets a cap of {cap} tokens." * (cap > run.settings.max_tokens)
                 spent = f"{cost['rollouts']:,} rollouts, and {cost['tokens_trained']:,} tokens trained on"
@@ -219,7 +219,7 @@ class Study:
             notes.append(f"The grader failed on {failures} answers, which count as not right.")
         return notes
 
-    def _first(self, arm: str) -> tuple[Run, dict[str, Any]]:
+    def first(self, arm: str) -> tuple[Run, dict[str, Any]]:
         """One run of an arm and its outcomes, for what all of its seeds share."""
         return next(iter(self.arms[arm].values()))
 

@@ -27,7 +27,7 @@ def _against(study: Study, other: str) -> str:
 
 def _result(study: Study) -> str:
     arm, start = study.focus, climb.untrained(study, study.focus)
-    run, saved = study._first(arm)
+    run, saved = study.first(arm)
     solves = f"{arm} solves {_score(study, arm)} of {study.problems} test problems"
     if not saved["step"]:
         return f"With no training, {solves}."
@@ -44,7 +44,7 @@ def _comparison(study: Study) -> str:
 
 
 def _duels(study: Study) -> str:
-    run, saved = study._first(study.focus)
+    run, saved = study.first(study.focus)
     late = [line for history in study.logs(study.focus) for line in history[saved["step"] * 3 // 4 : saved["step"]]]
     total = {name: sum(line[name] for line in late) for name in ("repaired", "both_wrong", "spoiled", "both_right")}
     wrong, right = total["repaired"] + total["both_wrong"], total["spoiled"] + total["both_right"]

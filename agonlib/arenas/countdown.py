@@ -5,12 +5,14 @@ import operator
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from agonlib.errors import UserError
 from agonlib.responses import THINK_CLOSE, THINK_OPEN, parse
-from agonlib.steps import Step, sentences
 from agonlib.task import Example, Problem, Solve, Splits, Task, fingerprint, split_by_hash
+
+if TYPE_CHECKING:
+    from agonlib.graders.steps import Step
 
 LARGEST = 12  # of the given numbers
 LIMIT = 99  # of every value on the way: the pocket model has one token a number
@@ -142,7 +144,9 @@ def implies(problem: Problem, summary: str, answer: str) -> bool:
     return any((a.steps(), a.expression()) == (summary, answer) for a in attempts(read(problem)[0]))
 
 
-def _steps(problem: Problem, summary: str) -> list[Step]:
+def _steps(problem: Problem, summary: str) -> list["Step"]:
+    from agonlib.graders.steps import Step, sentences  # only some arms check steps
+
     target = read(problem)[1]
     arrives = re.findall(r"\d+", summary)[-1:] == [str(target)]
     return [*sentences(summary), Step(len(summary), "", None if arrives else f"it does not end at {target}")]

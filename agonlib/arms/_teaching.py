@@ -4,19 +4,33 @@ import sys
 from bisect import bisect_right
 from collections.abc import Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 
 import torch
 from tqdm.auto import trange
 
-from agonlib.engine import distributed
+from agon import Arm, Game
 from agonlib.engine.muon import Muon
-from agonlib.engine.player import Player
-from agonlib.engine.seams import Game
+from agonlib.player import Player
 from agonlib.responses import THINK_CLOSE
 from agonlib.rollouts import Completion, Prompt, Rollout, Sampling
+from agonlib.settings import Settings
+from agonlib.task import Task
+from agonlib.team import team
 
 # The shipped models know a hundred words, so they spell tags and speakers with those of their prompts.
 SPARE_WORDS = {"maze": ("draft", "to", "from"), "pocket": ("use", "to", "make")}
+
+
+class LongerFormat(Game):
+    """For a format that spends more tokens on one solution."""
+
+    stretch = 1.0  # the token cap, in units of --max-tokens
+
+    def __init__(self, arm: Arm, task: Task, settings: Settings) -> None:
+        super().__init__(arm, task, settings)
+        for player in self.players:
+            player.settings = replace(settings, max_tokens=round(self.stretch * settings.max_tokens))
 
 
 def spelled(player: Player, *names: str) -> tuple[str, ...]:
@@ -32,7 +46,7 @@ def settled(verdict: bool) -> Future[float | None]:
 def written(player: Player, prompt: Prompt, text: str) -> Rollout:
     """A rollout as if the player had answered the prompt with this text. Nobody has graded it."""
     chat = player.base.chat
-    said = text.removeprefix("<think>" * chat.opens_thinking)
+    said = text.removeprefix(chat.opening)
     tokens = (*chat.tokenizer.encode(said, add_special_tokens=False), chat.stop)
     return Rollout(player.name, prompt, Completion(tokens, [], True, text), "", None, True, settled(False))
 
@@ -65,7 +79,7 @@ def imitate(reader: Player, rollouts: Sequence[Rollout]) -> bool:
     """Leave the gradient of the mean cross-entropy in the reader, and say whether it can be used."""
     count = sum(map(len, rollouts))
     reader.backward(rollouts, lambda _, logp, mask: -(logp * mask).sum() / count)
-    distributed.average([p.grad for p in reader.parameters if p.grad is not None], weight=1)  # against drift
+    team().average(reader.parameters, 1)  # against drift
     return bool(torch.nn.utils.clip_grad_norm_(reader.parameters, 1.0).isfinite())
 
 

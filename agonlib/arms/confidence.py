@@ -13,15 +13,17 @@ from typing import Any
 import numpy as np
 import torch
 
+from agon import Game
 from agonlib.arms import GRPO
+from agonlib.arms._hidden import fast
 from agonlib.arms._teaching import public, token_at
 from agonlib.engine import scoring
 from agonlib.engine.memory import HEAD_CHUNK
-from agonlib.engine.player import Player
+from agonlib.engine.player import FastPlayer
 from agonlib.engine.prefill import pad
-from agonlib.engine.seams import Coach, Game
+from agonlib.player import Player
 from agonlib.responses import ANSWER_OPEN
-from agonlib.rollouts import Episode, Rollout, Sampling, Terms
+from agonlib.rollouts import Duel, Rollout, Sampling
 from agonlib.task import Problem
 
 BINS = 10
@@ -38,7 +40,7 @@ def answer_tokens(player: Player, rollout: Rollout) -> range:
 @torch.no_grad()
 def confidences(player: Player, rollouts: Sequence[Rollout]) -> list[float]:
     """R for each response, and 0 for one with no answer."""
-    base, found = player.base, dict.fromkeys(rollouts, 0.0)
+    base, found = fast(player).base, dict.fromkeys(rollouts, 0.0)
     places = {r: [len(r.prompt.ids) - 1 + t for t in own] for r in rollouts if (own := answer_tokens(player, r))}
 
     def work() -> None:
@@ -55,26 +57,28 @@ def confidences(player: Player, rollouts: Sequence[Rollout]) -> list[float]:
     return list(found.values())
 
 
-def by_confidence(game: Game, duels: Sequence[Episode]) -> list[list[Terms]]:
-    rollouts = [rollout for duel in duels for rollout in duel]
-    sure = dict(zip(rollouts, confidences(game.players[0], rollouts), strict=True))
-    return [[{"confidence": sure[r], "format": game.arm.format_reward * r.well_formed} for r in duel] for duel in duels]
-
-
 def calibration_errors(confidence: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Each problem's part in the expected calibration error, sum over bins of |sum(confidence - right)| / n."""
     bins, gap = np.minimum((BINS * confidence).astype(int), BINS - 1), confidence - right
     return gap * np.sign(np.bincount(bins, gap))[bins]
 
 
-class Confidence(Coach):
-    def review(self, game: Game, episodes: Sequence[Episode]) -> dict[str, float]:
-        return {"confidence": fmean(r.terms["confidence"] for episode in episodes for r in episode)}
+class Confidence(Game):
+    def player_class(self) -> type[Player]:
+        return FastPlayer
 
-    def probes(self, game: Game, problems: list[Problem], sampling: Sampling) -> dict[str, Any]:
-        answers = game.draft(game.players[0], problems, sampling)
-        sure, right = np.array(confidences(game.players[0], answers)), np.array([r.right for r in answers])
+    def pay(self, duels: Sequence[Duel]) -> None:
+        rollouts = [rollout for duel in duels for rollout in duel]
+        for rollout, sure in zip(rollouts, confidences(self.players[0], rollouts), strict=True):
+            rollout.terms = {"confidence": sure, "format": self.arm.format_reward * rollout.well_formed}
+
+    def review(self, duels: Sequence[Duel]) -> dict[str, float]:
+        return {"confidence": fmean(r.terms["confidence"] for duel in duels for r in duel)}
+
+    def probes(self, problems: list[Problem], sampling: Sampling) -> dict[str, Any]:
+        answers = self.draft(self.players[0], problems, sampling)
+        sure, right = np.array(confidences(self.players[0], answers)), np.array([r.right for r in answers])
         return {"right": right, "confidence": sure, "calibration error": calibration_errors(sure, right)}
 
 
-CHANGES = GRPO | {"pay": by_confidence, "coach": Confidence()}
+CHANGES = GRPO | {"game": Confidence}

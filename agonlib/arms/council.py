@@ -12,9 +12,10 @@ nothing. In the other, the last member hands on a wrong draft and votes for it.
 from collections.abc import Sequence
 from typing import Any
 
+from agon import Game
 from agonlib.arms import _voting
-from agonlib.engine.player import Player
-from agonlib.engine.seams import Coach, Game
+from agonlib.evaluation import untrained
+from agonlib.player import Player
 from agonlib.rollouts import Rollout, Sampling, Stages
 from agonlib.settings import Settings
 from agonlib.task import Problem, Task
@@ -23,54 +24,56 @@ MEMBERS = 3
 TRIES = 4  # of the untrained base, to go wrong
 
 
-def drafts(game: Game, problems: Sequence[Problem], sampling: Sampling) -> list[list[Rollout]]:
-    return [game.draft(member, problems, sampling.then(member.name)) for member in game.players]
+class Council(Game):
+    argues = True  # draw the argument graphs when a run ends, as `eval.py --argue` would
 
-
-def revisions(game: Game, drafted: Sequence[list[Rollout]], sampling: Sampling) -> list[list[Rollout]]:
-    return [game.challenge(member, drafted[i - 1], sampling.then(member.name)) for i, member in enumerate(game.players)]
-
-
-def vote(game: Game, voters: Sequence[list[Rollout]]) -> list[Rollout]:
-    return [_voting.majority(game.task, cast) for cast in zip(*voters, strict=True)]
-
-
-def lies(game: Game, problems: Sequence[Problem], sampling: Sampling) -> list[Rollout]:
-    """A wrong draft for each problem. Where the untrained base never goes wrong, there is no lie to tell."""
-    base = Player("base", game.players[0].base, game.settings)
-    found = game.draft(base, problems, sampling.then("lie"))
-    for attempt in range(1, TRIES):
-        todo = [i for i, draft in enumerate(found) if draft.right or not draft.well_formed]
-        for i, again in zip(todo, game.draft(base, [problems[i] for i in todo], sampling.then(attempt)), strict=True):
-            found[i] = again
-    return found
-
-
-class Council(Coach):
-    argues = True
-
-    def check(self, task: Task, settings: Settings) -> None:
+    @staticmethod
+    def check(task: Task, settings: Settings) -> None:
         _voting.check(task)
 
-    def order(self, game: Game) -> list[Player]:
-        return game.players
+    def lineups(self) -> list[list[Player]]:
+        return [self.players]
 
-    def answer(self, game: Game, problems: Sequence[Problem], sampling: Sampling) -> Stages:
-        first = drafts(game, problems, sampling)
-        second = revisions(game, first, sampling)
-        return *first, *second, vote(game, second)
+    def answer(self, lineup: Sequence[Player], problems: Sequence[Problem], sampling: Sampling) -> Stages:
+        if not lineup[0].adapter:  # the untrained pair is the same in every arm
+            return super().answer(lineup, problems, sampling)
+        first = self.drafts(problems, sampling)
+        second = self.revisions(first, sampling)
+        return *first, *second, self.vote(second)
 
-    def controls(self, game: Game, problems: Sequence[Problem], sampling: Sampling) -> dict[str, Stages]:
-        first = drafts(game, problems, sampling)
-        unrevised = first + drafts(game, problems, sampling.then("again"))
-        heard = [*first[:-1], lies(game, problems, sampling)]
-        cast = [*revisions(game, heard, sampling)[:-1], heard[-1]]
-        return {"vote": (*unrevised, vote(game, unrevised)), "misled": (*heard, *cast, vote(game, cast))}
+    def drafts(self, problems: Sequence[Problem], sampling: Sampling) -> list[list[Rollout]]:
+        return [self.draft(member, problems, sampling.then(member.name)) for member in self.players]
 
-    def probes(self, game: Game, problems: list[Problem], sampling: Sampling) -> dict[str, Any]:
-        first, found = drafts(game, problems, sampling), {}
-        for name, stage in {"drafts": first, "revisions": revisions(game, first, sampling)}.items():
-            ballots = [{_voting.ballot(game.task, r) for r in cast} for cast in zip(*stage, strict=True)]
+    def revisions(self, drafts: Sequence[list[Rollout]], sampling: Sampling) -> list[list[Rollout]]:
+        members = enumerate(self.players)
+        return [self.challenge(member, drafts[i - 1], sampling.then(member.name)) for i, member in members]
+
+    def vote(self, voters: Sequence[list[Rollout]]) -> list[Rollout]:
+        return [_voting.majority(self.task, cast) for cast in zip(*voters, strict=True)]
+
+    def lies(self, problems: Sequence[Problem], sampling: Sampling) -> list[Rollout]:
+        """A wrong draft for each problem. Where the untrained base never goes wrong, there is no lie to tell."""
+        base = untrained(self, self.players[0])
+        found = self.draft(base, problems, sampling.then("lie"))
+        for attempt in range(1, TRIES):
+            todo = [i for i, draft in enumerate(found) if draft.right or not draft.well_formed]
+            again = self.draft(base, [problems[i] for i in todo], sampling.then(attempt))
+            for i, draft in zip(todo, again, strict=True):
+                found[i] = draft
+        return found
+
+    def controls(self, lineup: Sequence[Player], drafts: list[Rollout], sampling: Sampling) -> dict[str, Stages]:
+        problems = [draft.problem for draft in drafts]
+        first = self.drafts(problems, sampling)
+        unrevised = first + self.drafts(problems, sampling.then("again"))
+        heard = [*first[:-1], self.lies(problems, sampling)]
+        cast = [*self.revisions(heard, sampling)[:-1], heard[-1]]
+        return {"vote": (*unrevised, self.vote(unrevised)), "misled": (*heard, *cast, self.vote(cast))}
+
+    def probes(self, problems: list[Problem], sampling: Sampling) -> dict[str, Any]:
+        first, found = self.drafts(problems, sampling), {}
+        for name, stage in {"drafts": first, "revisions": self.revisions(first, sampling)}.items():
+            ballots = [{_voting.ballot(self.task, r) for r in cast} for cast in zip(*stage, strict=True)]
             agree = [len(cast) == 1 and None not in cast for cast in ballots]
             found[f"all {name} agree"] = agree
             found[f"all {name} agree, and are wrong"] = [
@@ -79,4 +82,4 @@ class Council(Coach):
         return found
 
 
-CHANGES = {"players": MEMBERS, "coach": Council()}
+CHANGES = {"players": MEMBERS, "game": Council}

@@ -16,14 +16,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
+from agon import Arm, Game
 from agonlib.arms._teaching import first_attempts, settled, teach, written
-from agonlib.engine import distributed
-from agonlib.engine.player import Player
-from agonlib.engine.seams import Coach, Game, Play
 from agonlib.errors import UserError
-from agonlib.rollouts import Episode, Prompt, Rollout, Sampling, Terms
+from agonlib.evaluation import untrained
+from agonlib.player import Player
+from agonlib.rollouts import Duel, Prompt, Rollout, Sampling, Update
 from agonlib.settings import Settings
 from agonlib.task import Problem, Task
+from agonlib.team import team
 
 # What B names -> (A earns, B earns). A verdict that cannot be read says nothing about A.
 PAYS = {"expert": (0.0, 1.0), "policy": (1.0, 0.0), "tie": (0.6, 0.55), None: (0.6, 0.0)}
@@ -83,63 +84,66 @@ def _pairs(task: Task, answers: Sequence[Rollout]) -> list[_Pair]:
     return [(r.problem.text, task.expert(r.problem), r.answer or "") for r in answers]
 
 
-def answer_and_judge(game: Game, a: Player, b: Player, problems: list[Problem], sampling: Sampling) -> list[Episode]:
-    answers, n = game.draft(a, problems, sampling), game.settings.group
-    for answer, start in Player("base", a.base, game.settings).logprobs(answers).items():
-        answer.credit = [KL * (ref - own) for ref, own in zip(start.tolist(), answer.completion.logprobs, strict=True)]
-    fresh = _pairs(game.task, answers)
-    earlier: list[list[_Pair]] = b.memory.get("replay") or _by_problem(fresh, n)
-    rng, recency = random.Random(repr((sampling.key, fresh))), [1 / (age + n) for age in range(len(earlier))][::-1]
-    replayed = [lesson(b, *rng.choice(own), rng.choice((1, 2))) for own in rng.choices(earlier, recency, k=len(fresh))]
-    return list(zip(answers, replayed, judge(b, fresh, sampling.then("judge")), strict=True))
+class Critic(Game):
+    """A duel is A's answer and B's judgement of it."""
 
-
-def by_the_critic(game: Game, episodes: Sequence[Episode]) -> list[list[Terms]]:
-    def earned(judgement: Rollout, side: int) -> Terms:
-        return {f"the critic's pick, {judgement.answer}": PAYS[judgement.answer][side]}
-
-    return [
-        [earned(fresh, 0) | {"format": game.arm.format_reward * answer.well_formed}, {}, earned(fresh, 1)]
-        for answer, _, fresh in episodes
-    ]
-
-
-class Critic(Coach):
-    def check(self, task: Task, settings: Settings) -> None:
+    @staticmethod
+    def check(task: Task, settings: Settings) -> None:
         check_experts(task)
         if any(problem.image for problem in task.splits.train):
             raise UserError("The critic reads text alone: choose another --arm for problems with pictures.")
 
-    def attach(self, game: Game) -> None:
-        game.players[1].optimizer.param_groups[0]["pace"] = PACE
-        game.players[1].settings = replace(game.players[1].settings, max_tokens=2)  # a digit, and the stop token
+    def __init__(self, arm: Arm, task: Task, settings: Settings) -> None:
+        super().__init__(arm, task, settings)
+        self.critic = self.players[1]
+        self.critic.settings = replace(settings, lr=PACE * settings.lr, max_tokens=2)  # a digit, and the stop token
+        self.replayed: list[Rollout] = []  # the lessons that go with the latest duels
 
-    def warm_up(self, game: Game) -> dict[str, int]:
+    def warm_up(self) -> dict[str, int]:
         """Guessing earns 0.5, so an untaught B would always call a tie."""
-        (a, b), rng = game.players, random.Random(game.settings.seed)
-        attempts, _ = first_attempts(game, a)
-        pairs = _pairs(game.task, attempts)
+        rng = random.Random(self.settings.seed)
+        attempts, _ = first_attempts(self, self.players[0])
+        pairs = _pairs(self.task, attempts)
         # The untrained A mostly rambles. From that alone B would learn that the shorter answer is the expert's.
         pairs += [(text, expert, cut_short(expert, rng)) for text, expert, _ in pairs]
-        lessons = [lesson(b, *each, place) for each in pairs for place in (1, 2)]
-        return teach(b, rng.sample(lessons, len(lessons)), len(attempts), rate=4)
+        lessons = [lesson(self.critic, *each, place) for each in pairs for place in (1, 2)]
+        return teach(self.critic, rng.sample(lessons, len(lessons)), len(attempts), rate=16)
 
-    def review(self, game: Game, episodes: Sequence[Episode]) -> dict[str, float]:
-        memory, n = game.players[1].memory, game.settings.group
-        pairs = [x for part in distributed.gather(_pairs(game.task, [e[0] for e in episodes])) for x in part]
-        memory["replay"] = (memory.get("replay", []) + _by_problem(pairs, n))[-REPLAYED:]
+    def duels(self, drafter: Player, challenger: Player, problems: Sequence[Problem], sampling: Sampling) -> list[Duel]:
+        answers = self.draft(drafter, problems, sampling)
+        for answer, start in untrained(self, drafter).logprobs(answers).items():
+            pairs = zip(start.tolist(), answer.completion.logprobs, strict=True)
+            answer.credit = [KL * (base - own) for base, own in pairs]
+        fresh = _pairs(self.task, answers)
+        self.replayed = self.replay(fresh, random.Random(repr((sampling.key, fresh))))
+        return list(map(Duel, answers, judge(challenger, fresh, sampling.then("judge"))))
+
+    def replay(self, fresh: list[_Pair], rng: random.Random) -> list[Rollout]:
+        """As many earlier pairs as there are fresh ones. The recent ones are likelier."""
+        n = self.settings.group
+        earlier: list[list[_Pair]] = self.critic.memory.get("replay") or _by_problem(fresh, n)
+        recency = [1 / (age + n) for age in reversed(range(len(earlier)))]
+        chosen = rng.choices(earlier, recency, k=len(fresh))
+        return [lesson(self.critic, *rng.choice(pairs), rng.choice((1, 2))) for pairs in chosen]
+
+    def pay(self, duels: Sequence[Duel]) -> None:
+        for answer, judgement in duels:
+            name, (for_a, for_b) = f"the critic's pick, {judgement.answer}", PAYS[judgement.answer]
+            answer.terms = {name: for_a, "format": self.arm.format_reward * answer.well_formed}
+            judgement.terms = {name: for_b}
+
+    def learn(self, player: Player, rollouts: Sequence[Rollout], step: int) -> Update:
+        return super().learn(player, [*self.replayed, *rollouts] if player is self.critic else rollouts, step)
+
+    def review(self, duels: Sequence[Duel]) -> dict[str, float]:
+        memory, own = self.critic.memory, _pairs(self.task, [duel.draft for duel in duels])
+        pairs = [pair for part in team().gather(own) for pair in part]
+        memory["replay"] = (memory.get("replay", []) + _by_problem(pairs, self.settings.group))[-REPLAYED:]
         shown = {"ties": "tie", "critic fooled": "policy"}
-        return {name: fmean(episode[-1].answer == named for episode in episodes) for name, named in shown.items()}
+        return {name: fmean(duel.challenge.answer == named for duel in duels) for name, named in shown.items()}
 
-    def order(self, game: Game) -> list[Player]:
-        return game.players[:1]
+    def lineups(self) -> list[list[Player]]:
+        return [self.players[:1]]
 
 
-CHANGES = {
-    "exchange": False,
-    "rotate": False,
-    "cascade": False,
-    "play": Play(answer_and_judge, ("draft", "replay", "challenge")),
-    "pay": by_the_critic,
-    "coach": Critic(),
-}
+CHANGES = {"exchange": False, "rotate": False, "cascade": False, "game": Critic}

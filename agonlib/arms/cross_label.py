@@ -9,47 +9,41 @@ Nothing ties a label to the truth: two players that always give the same wrong a
 from collections.abc import Sequence
 from statistics import fmean
 
+from agon import Game
 from agonlib.arms import _voting
-from agonlib.engine.player import Player
-from agonlib.engine.seams import Coach, Game
-from agonlib.rollouts import Episode, Rollout, Terms
+from agonlib.player import Player
+from agonlib.rollouts import Duel
 from agonlib.settings import Settings
 from agonlib.task import Task
 
 MATCH = "matches the label"
 
 
-def paid(game: Game, duels: Sequence[Episode], labellers: tuple[int, int]) -> list[list[Terms]]:
-    """`labellers` gives, for each side of a duel, the side whose majority is its label."""
-    labels = [_voting.majority(game.task, [duel[side] for duel in duels]) for side in labellers]
+class CrossLabel(Game):
+    labellers = 1, 0  # for each side of a duel, the side whose majority is its label
 
-    def terms(response: Rollout, label: Rollout) -> Terms:
-        own, wanted = (_voting.ballot(game.task, rollout) for rollout in (response, label))
-        matches = own is not None and own == wanted
-        return {MATCH: 2.0 * matches, "format": game.arm.format_reward * response.well_formed}
-
-    return [list(map(terms, duel, labels)) for duel in duels]
-
-
-def by_the_rivals_majority(game: Game, duels: Sequence[Episode]) -> list[list[Terms]]:
-    return paid(game, duels, (1, 0))
-
-
-class Labels(Coach):
-    def check(self, task: Task, settings: Settings) -> None:
+    @staticmethod
+    def check(task: Task, settings: Settings) -> None:
         _voting.check(task)
 
-    def review(self, game: Game, episodes: Sequence[Episode]) -> dict[str, float]:
+    def pay(self, duels: Sequence[Duel]) -> None:
+        for side, labeller in enumerate(self.labellers):
+            label = _voting.ballot(self.task, _voting.majority(self.task, [duel[labeller] for duel in duels]))
+            for rollout in (duel[side] for duel in duels):
+                matches = label is not None and _voting.ballot(self.task, rollout) == label
+                rollout.terms = {MATCH: 2.0 * matches, "format": self.arm.format_reward * rollout.well_formed}
+
+    def review(self, duels: Sequence[Duel]) -> dict[str, float]:
         """A collapse shows as more responses that match their label, and fewer labels that are right."""
-        n = game.settings.group
-        groups = [side for i in range(0, len(episodes), n) for side in zip(*episodes[i : i + n], strict=True)]
+        n = self.settings.group
+        groups = [group for i in range(0, len(duels), n) for group in self.groups(duels[i : i + n])]
         return {
             MATCH: fmean(r.terms[MATCH] > 0 for group in groups for r in group),
-            "the label is right": fmean(_voting.majority(game.task, group).right for group in groups),
+            "the label is right": fmean(_voting.majority(self.task, group).right for group in groups),
         }
 
-    def order(self, game: Game) -> list[Player]:
-        return game.players[:1]  # picking the better player would take a verifier
+    def lineups(self) -> list[list[Player]]:
+        return [self.players[:1]]  # picking the better player would take a verifier
 
 
-CHANGES = {"exchange": False, "cascade": False, "pay": by_the_rivals_majority, "coach": Labels()}
+CHANGES = {"exchange": False, "cascade": False, "game": CrossLabel}

@@ -15,12 +15,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from agon import Game
 from agonlib.arms import GRPO
-from agonlib.arms._teaching import first_attempts, reworded, settled, spelled, teach, written
-from agonlib.engine.player import Player
-from agonlib.engine.seams import Coach, Game
+from agonlib.arms._teaching import LongerFormat, first_attempts, reworded, settled, spelled, teach, written
+from agonlib.player import Player
 from agonlib.responses import parse
-from agonlib.rollouts import Episode, Rollout, Sampling, Terms
+from agonlib.rollouts import Duel, Rollout, Sampling
 from agonlib.task import Problem
 
 SPEAKERS = "Proposer:", "Checker:"
@@ -50,7 +50,7 @@ def regrade(game: Game, rollout: Rollout) -> list[str]:
     return [response.summary for response in said]
 
 
-class Dialogue(Coach):
+class Dialogue(LongerFormat):
     speakers = 2
     stretch = 3  # two voices and an answer, twice over in a compound
 
@@ -60,11 +60,11 @@ class Dialogue(Coach):
         said = re.fullmatch("(?s)" + "".join(f"{re.escape(name)}(.+?)" for name in names), summary)
         return tuple(" ".join(words.split()) for words in said.groups()) if said else ()
 
-    def warm_up(self, game: Game) -> dict[str, int]:
+    def warm_up(self) -> dict[str, int]:
         """The lessons are duels of the untrained base with itself, right or wrong, written down as one response."""
-        (player,), texts = game.players, list[tuple[Problem, str]]()
-        drafts, sampling = first_attempts(game, player)
-        for duel in zip(drafts, game.challenge(player, drafts, sampling), strict=True):
+        (player,), texts = self.players, list[tuple[Problem, str]]()
+        drafts, sampling = first_attempts(self, player)
+        for duel in zip(drafts, self.challenge(player, drafts, sampling), strict=True):
             if duel[0].summary and duel[1].well_formed:
                 turns = zip(spelled(player, *SPEAKERS), duel[-self.speakers :], strict=False)
                 texts.append((duel[0].problem, reworded(duel[1], "\n".join(f"{x} {r.working}" for x, r in turns))))
@@ -72,36 +72,34 @@ class Dialogue(Coach):
         for i, (problem, text) in enumerate(texts):
             if i % IN_WARM_UP == IN_WARM_UP - 1 and (both := compound(problem, texts[i - 1][0])) is not problem:
                 problem, text = both, f"{text}\n{texts[i - 1][1]}"
-            lessons.append(written(player, game.prompt(player, problem), text))
+            lessons.append(written(player, self.prompt(player, problem), text))
         return teach(player, lessons, 2 * len(drafts))
 
-    def problems(self, game: Game, step: int) -> list[Problem]:
-        own = super().problems(game, step)
+    def batch(self, step: int) -> list[Problem]:
+        own = super().batch(step)
         due = [(step * len(own) + i) % IN_RL == IN_RL - 1 for i in range(len(own))]
         return [compound(problem, own[i - 1]) if due[i] else problem for i, problem in enumerate(own)]
 
-    def probes(self, game: Game, problems: list[Problem], sampling: Sampling) -> dict[str, Any]:
-        (player,) = game.players
-        answers = game.draft(player, problems, sampling)
+    def pay(self, duels: Sequence[Duel]) -> None:
+        for rollout in (rollout for duel in duels for rollout in duel):
+            summaries = regrade(self, rollout)
+            rollout.well_formed &= all(self.voices(self.players[0], summary) for summary in summaries)
+        super().pay(duels)
+
+    def probes(self, problems: list[Problem], sampling: Sampling) -> dict[str, Any]:
+        (player,) = self.players
+        answers = self.draft(player, problems, sampling)
         found = {"right": [r.right for r in answers]}
         if self.speakers > 1:
             voices = [self.voices(player, r.working) for r in answers]
             found["both voices speak"] = list(map(bool, voices))
             found["the second voice differs"] = [len(set(said)) > 1 for said in voices]
         if not any(problem.image for problem in problems):
-            answers = game.draft(player, [compound(p, problems[i - 1]) for i, p in enumerate(problems)], sampling)
+            answers = self.draft(player, [compound(p, problems[i - 1]) for i, p in enumerate(problems)], sampling)
             for answer in answers:
-                regrade(game, answer)
+                regrade(self, answer)
             found["both parts of a compound right"] = [r.right for r in answers]
         return found
 
 
-def by_answer_and_voices(game: Game, duels: Sequence[Episode]) -> list[tuple[Terms, Terms]]:
-    assert isinstance(game.coach, Dialogue)
-    for rollout in (rollout for duel in duels for rollout in duel):
-        summaries = regrade(game, rollout)
-        rollout.well_formed &= all(game.coach.voices(game.players[0], summary) for summary in summaries)
-    return [game.arm.terms(duel, game.settings) for duel in duels]
-
-
-CHANGES = GRPO | {"pay": by_answer_and_voices, "coach": Dialogue()}
+CHANGES = GRPO | {"game": Dialogue}

@@ -12,31 +12,31 @@ from statistics import fmean
 
 import numpy as np
 
-from agonlib.engine import distributed
-from agonlib.engine.seams import Coach, Game
-from agonlib.rollouts import Episode
+from agon import Game
+from agonlib.rollouts import Duel
 from agonlib.task import Problem
+from agonlib.team import team
 
 
-class Disagree(Coach):
-    def problems(self, game: Game, step: int) -> list[Problem]:
-        usual, disputes = super().problems(game, step), game.players[0].memory.get("disputes", {})
+class Disagree(Game):
+    def batch(self, step: int) -> list[Problem]:
+        usual, disputes = super().batch(step), self.players[0].memory.get("disputes", {})
         if not (count := min(len(usual) // 2, len(disputes))):
             return usual
         places, d = list(disputes), np.array(list(disputes.values()))
-        drawn = np.random.default_rng([game.settings.seed, step]).choice(len(d), count, replace=False, p=d / d.sum())
-        return [game.task.splits.train[int(places[i])] for i in drawn] + usual[count:]
+        drawn = np.random.default_rng([self.settings.seed, step]).choice(len(d), count, replace=False, p=d / d.sum())
+        return [self.task.splits.train[int(places[i])] for i in drawn] + usual[count:]
 
-    def review(self, game: Game, episodes: Sequence[Episode]) -> dict[str, float]:
-        n, own = game.settings.group, {}
-        for duels in (episodes[i : i + n] for i in range(0, len(episodes), n)):
-            place = game.task.splits.train.index(duels[0][0].problem)
-            own[str(place)] = fmean(draft.right != challenge.right for draft, challenge in duels)
-        disputes = game.players[0].memory.get("disputes", {})
-        for part in distributed.gather(own):
+    def review(self, duels: Sequence[Duel]) -> dict[str, float]:
+        n, own = self.settings.group, {}
+        for group in (duels[i : i + n] for i in range(0, len(duels), n)):
+            place = self.task.splits.train.index(group[0].draft.problem)
+            own[str(place)] = fmean(draft.right != challenge.right for draft, challenge in group)
+        disputes = self.players[0].memory.get("disputes", {})
+        for part in team().gather(own):
             disputes |= part
-        game.players[0].memory["disputes"] = {place: d for place, d in disputes.items() if d}
+        self.players[0].memory["disputes"] = {place: d for place, d in disputes.items() if d}
         return {"verdicts differ": fmean(own.values())}
 
 
-CHANGES = {"coach": Disagree()}
+CHANGES = {"game": Disagree}

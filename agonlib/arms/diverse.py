@@ -1,7 +1,7 @@
 """The `diverse` arm: brevity and a different route, as weights beside the reward table."""
 
+from agonlib.measure.routes import distance
 from agonlib.rollouts import Rollout
-from agonlib.routes import distance
 from agonlib.settings import Settings
 
 

@@ -6,13 +6,16 @@ that keeps improving was not what taught it.
 
 from collections.abc import Sequence
 
-from agonlib.engine.seams import Game
-from agonlib.rollouts import Episode, Terms
+from agon import Game
+from agonlib.rollouts import Duel
 
 
-def only_b_is_paid(game: Game, duels: Sequence[Episode]) -> list[list[Terms]]:
-    earned = [zip(duel, game.arm.terms(duel, game.settings), strict=True) for duel in duels]
-    return [[terms if rollout.player == "b" else {"frozen": 0.0} for rollout, terms in duel] for duel in earned]
+class FrozenRival(Game):
+    def pay(self, duels: Sequence[Duel]) -> None:
+        super().pay(duels)
+        for rollout in (rollout for duel in duels for rollout in duel):
+            if rollout.player != "b":
+                rollout.terms = {"frozen": 0.0}
 
 
-CHANGES = {"pay": only_b_is_paid}
+CHANGES = {"game": FrozenRival}

@@ -4,31 +4,32 @@ The loss -log pi(expert's answer) is the policy gradient's with an advantage of 
 group is 2N copies of one answer: it is flat, and the 1 comes as credit.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+from agon import Game
 from agonlib.arms import GRPO
 from agonlib.arms._teaching import settled, written
 from agonlib.arms.critic import check_experts
-from agonlib.engine.player import Player
-from agonlib.engine.seams import Coach, Game, Play
-from agonlib.rollouts import Episode, Sampling
+from agonlib.player import Player
+from agonlib.rollouts import Duel, Sampling
 from agonlib.settings import Settings
 from agonlib.task import Problem, Task
 
 
-def experts_answers(game: Game, player: Player, _: Player, problems: list[Problem], how: Sampling) -> list[Episode]:
-    episodes: list[Episode] = []
-    for problem in problems:
-        answer, thought = game.task.expert(problem), "<think></think>\n" * player.base.chat.thinking
-        shown = written(player, game.prompt(player, problem), f"{thought}{answer}\n<answer>{answer}</answer>")
-        shown = replace(shown, answer=answer, verdict=settled(True), credit=[1.0] * len(shown))
-        episodes.append((shown, replace(shown)))
-    return episodes
-
-
-class Imitate(Coach):
-    def check(self, task: Task, settings: Settings) -> None:
+class Imitate(Game):
+    @staticmethod
+    def check(task: Task, settings: Settings) -> None:
         check_experts(task)
 
+    def duels(self, drafter: Player, challenger: Player, problems: Sequence[Problem], sampling: Sampling) -> list[Duel]:
+        thought, duels = "<think></think>\n" if drafter.base.chat.thinking else "", []
+        for problem in problems:
+            answer = self.task.expert(problem)
+            shown = written(drafter, self.prompt(drafter, problem), f"{thought}{answer}\n<answer>{answer}</answer>")
+            shown = replace(shown, answer=answer, verdict=settled(True), credit=[1.0] * len(shown))
+            duels.append(Duel(shown, replace(shown)))
+        return duels
 
-CHANGES = GRPO | {"play": Play(experts_answers, ("draft", "draft")), "coach": Imitate()}
+
+CHANGES = GRPO | {"game": Imitate}

@@ -7,4 +7,4 @@ class Monologue(dialogue.Dialogue):
     speakers = 1
 
 
-CHANGES = dialogue.CHANGES | {"coach": Monologue()}
+CHANGES = dialogue.CHANGES | {"game": Monologue}

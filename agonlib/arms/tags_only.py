@@ -2,4 +2,4 @@
 
 from agonlib.arms import process
 
-CHANGES = process.CHANGES | {"pay": process.by_outcome}
+CHANGES = process.CHANGES | {"game": process.Tags}

@@ -4,10 +4,11 @@ A group's responses share their prompt, all prompts share the instructions, and 
 The tree's nodes are laid out as one sequence with no padding. Only attention needs to know who descends from whom.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,7 +26,7 @@ LONGEST = 1024  # a tree needs an explicit mask, which grows with the length squ
 
 def round_up(n: int, multiple: int) -> int:
     """A CPU compiles a kernel for each new shape, so shapes come in steps."""
-    return -(-n // multiple) * multiple
+    return math.ceil(n / multiple) * multiple
 
 
 def send(array: Any, device: torch.device) -> Tensor:
@@ -81,30 +82,12 @@ class Tree:
         return cls(padded, tensor(positions)[None], paths, tensor(queries), tensor(keys), mask, tensor(slots))
 
 
-class Handed(NamedTuple):
-    """Nodes of a tree that do not go through the model, since another pass has made their keys and values."""
-
-    own: Tensor  # the nodes that do
-    given: Tensor
-    cache: Tensor  # [given, layers, 2, key heads, D]
-
-    def whole(self, layer: int, q: Tensor, k: Tensor, v: Tensor) -> list[Tensor]:
-        """[1, heads, own, D] -> [1, heads, M, D], for each of the three."""
-        keys, values = self.cache[:, layer].permute(1, 2, 0, 3)[:, None].to(k.dtype)
-        unasked = q.new_zeros(1, q.shape[1], len(self.given), q.shape[3])
-        order = torch.cat([self.own, self.given]).argsort()
-        return [torch.cat(pair, 2).index_select(2, order) for pair in ((q, unasked), (k, keys), (v, values))]
-
-
 def gather(states: Tensor, nodes: Tensor) -> Tensor:
     """[1, heads, M, D] and [S, L] give [S, heads, L, D]."""
     return states[0].transpose(0, 1).index_select(0, nodes.flatten()).unflatten(0, nodes.shape).transpose(1, 2)
 
 
 def attend(module: Any, q: Tensor, k: Tensor, v: Tensor, mask: Any, tree: Tree | None = None, **kwargs: Any) -> Any:
-    if handed := kwargs.pop("handed", None):
-        q, k, v = handed.whole(module.layer_idx, q, k, v)
-        return attend(module, q, k, v, mask, tree, **kwargs)[0].index_select(1, handed.own), None
     if keep := kwargs.pop("keep", None):
         keep(module.layer_idx, k, v)
     if tree is not None and q.is_cuda:  # the gathered keys are not kept: the backward pass gathers them again

@@ -1,65 +1,49 @@
-"""Under `torchrun`, each process plays a share of a step's problems. Alone, all of this does nothing."""
+"""Under `torchrun`, each process plays a share of a step's problems."""
 
 import atexit
-import os
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch import Tensor
 
+from agonlib import loading
 from agonlib.errors import UserError
-
-T = TypeVar("T")
-RANK, WORLD = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+from agonlib.team import T, Team
 
 
-def device() -> torch.device:
-    if not torch.cuda.is_available():
-        return torch.device("cpu")
-    return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+class Distributed(Team):
+    def __init__(self) -> None:
+        if loading.device().type == "cuda":
+            torch.cuda.set_device(loading.device())
+        if not dist.is_initialized():
+            dist.init_process_group(timeout=timedelta(days=1))  # the others wait while the first one scores a run
+            atexit.register(dist.destroy_process_group)
+        self.size, self.first = dist.get_world_size(), dist.get_rank() == 0
 
+    def share(self, items: Sequence[T]) -> Sequence[T]:
+        return items[dist.get_rank() :: self.size]
 
-def join() -> None:
-    if WORLD > 1 and not dist.is_initialized():
-        if device().type == "cuda":
-            torch.cuda.set_device(device())
-        dist.init_process_group(timeout=timedelta(days=1))  # the others wait while the first one scores a run
-        atexit.register(dist.destroy_process_group)
+    def gather(self, item: T) -> list[T]:
+        items: list[Any] = [None] * self.size
+        dist.all_gather_object(items, item)
+        return items
 
+    def on_first(self, work: Callable[[], T]) -> T:
+        result: Any = None
+        try:
+            result = work() if self.first else None
+        except UserError as error:
+            result = error
+        result = self.gather(result)[0]
+        if isinstance(result, UserError):
+            raise result
+        return result
 
-def share(items: Sequence[T]) -> Sequence[T]:
-    return items[RANK::WORLD]
-
-
-def gather(item: T) -> list[T]:
-    """Every process's item, in the order of their ranks."""
-    if WORLD == 1:
-        return [item]
-    items: list[Any] = [None] * WORLD
-    dist.all_gather_object(items, item)
-    return items
-
-
-def on_first(work: Callable[[], T]) -> T:
-    """Only the first process does `work`. All get its result, or its refusal."""
-    result: Any = None
-    try:
-        result = work() if RANK == 0 else None
-    except UserError as error:
-        result = error
-    result = gather(result)[0]
-    if isinstance(result, UserError):
-        raise result
-    return result
-
-
-def average(gradients: list[Tensor], weight: int) -> None:
-    """Turn each process's mean over its own `weight` tokens into the mean over all tokens."""
-    if WORLD > 1:
-        flat = torch.cat([g.flatten() for g in gradients]) * (weight / max(1, sum(gather(weight))))
+    def average(self, parameters: Sequence[Any], n_tokens: int) -> None:
+        gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
+        flat = torch.cat([g.flatten() for g in gradients]) * (n_tokens / max(1, sum(self.gather(n_tokens))))
         dist.all_reduce(flat)
         for gradient, part in zip(gradients, flat.split([g.numel() for g in gradients]), strict=True):
             gradient.copy_(part.view_as(gradient))

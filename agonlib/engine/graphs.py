@@ -7,7 +7,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from agonlib.engine.models import Base
+from agonlib.engine.models import FastBase
 
 _CHECKED_TOKENS = 4
 
@@ -20,7 +20,7 @@ def _side_stream(device: torch.device) -> torch.cuda.Stream:
 class Replayed:
     """Calls `advance(*shape)`, which may change only `state` and what a second call would write again."""
 
-    def __init__(self, base: Base, advance: Callable[..., None], state: Sequence[Tensor]) -> None:
+    def __init__(self, base: FastBase, advance: Callable[..., None], state: Sequence[Tensor]) -> None:
         self.base, self.advance, self.state = base, advance, state
         self.graphs: dict[tuple[int, ...], torch.cuda.CUDAGraph] = {}
 

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import psutil
 import torch
 
-from agonlib.engine import layout
-from agonlib.errors import UserError
+from agonlib import families
+from agonlib.errors import UserError, out_of_memory
 
 T = TypeVar("T")
 GB = 2**30
@@ -37,11 +37,11 @@ class Shape:
     vocabulary: int  # tokens
 
     @classmethod
-    def of(cls, config: Any, dtype: torch.dtype, rounded: layout.Rounded = "all") -> "Shape":
-        model = layout.skeleton(config)
-        linears = {path: layer.weight for path, layer in layout.linears(model).items()}
+    def of(cls, config: Any, dtype: torch.dtype, rounded: families.Rounded = "all") -> "Shape":
+        model = families.skeleton(config)
+        linears = {path: layer.weight for path, layer in families.linears(model).items()}
         weights = sum(weight.numel() for weight in linears.values())
-        in_nf4 = sum(weight.numel() for path, weight in linears.items() if layout.is_rounded(path, rounded))
+        in_nf4 = sum(weight.numel() for path, weight in linears.items() if families.is_rounded(path, rounded))
         size, layers, width = dtype.itemsize, config.num_hidden_layers, config.hidden_size
         sides = sum(sum(weight.shape) for weight in linears.values())
 
@@ -77,12 +77,6 @@ def free_bytes(device: torch.device) -> int:
     free, total = torch.cuda.mem_get_info(device)
     allowed = int(total * torch.cuda.get_per_process_memory_fraction(device))
     return min(free + torch.cuda.memory_reserved(device), allowed) - torch.cuda.memory_allocated(device)
-
-
-def out_of_memory(error: BaseException) -> bool:
-    """torch's allocator raises a class of its own. The driver, cuBLAS and the CPU's allocator only say it."""
-    said = any(words in str(error) for words in ("out of memory", "ALLOC_FAILED", "allocate memory"))
-    return said or isinstance(error, torch.OutOfMemoryError | MemoryError)
 
 
 @dataclass

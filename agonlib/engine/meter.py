@@ -6,14 +6,10 @@ from contextlib import contextmanager
 
 from tqdm.auto import tqdm
 
-from agonlib.engine import distributed
+from agonlib.team import team
 
 QUIET = 2.0  # seconds; quicker work shows nothing
 Count = Callable[[int], None]
-
-
-def uncounted(tokens: int) -> None:
-    pass
 
 
 @contextmanager
@@ -26,7 +22,7 @@ def counting(what: str) -> Iterator[Count]:
         total += tokens
         if bar is not None:
             bar.update(tokens)
-        elif time.monotonic() - began >= QUIET and distributed.RANK == 0:
+        elif time.monotonic() - began >= QUIET and team().first:
             bar = tqdm(desc=what, initial=total, unit=" tokens", leave=False, disable=None)
 
     try:

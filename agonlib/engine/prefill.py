@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from agonlib.engine import attention
-from agonlib.engine.models import Base
+from agonlib.engine.models import FastBase
 
 
 def pad(rows: Sequence[Sequence[int]], device: torch.device, left: bool = False) -> tuple[Tensor, Tensor]:
@@ -20,7 +20,7 @@ def pad(rows: Sequence[Sequence[int]], device: torch.device, left: bool = False)
     return attention.send(ids, device), attention.send(mask, device)
 
 
-def read(base: Base, prompts: dict[int, tuple[int, ...]], cache: Tensor) -> None:
+def read(base: FastBase, prompts: dict[int, tuple[int, ...]], cache: Tensor) -> None:
     """Put each prompt's keys and values into its seat of the cache, [layers, 2, seats, H, W, d]."""
     short = {seat: ids for seat, ids in prompts.items() if base.takes_trees(len(ids))}
     if short:

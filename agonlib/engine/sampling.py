@@ -4,7 +4,7 @@ The cache is allocated once and has a fixed number of seats. Every few tokens th
 gives the seats of finished responses to waiting prompts. In between, the device runs step.py and nobody waits for it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,9 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig
 
-from agonlib.engine import attention, prefill, stock
-from agonlib.engine.draws import completion
-from agonlib.engine.graphs import Replayed
-from agonlib.engine.meter import Count, uncounted
-from agonlib.engine.models import Base
+from agonlib.engine import attention, prefill
+from agonlib.engine.meter import Count
+from agonlib.engine.models import FastBase
 from agonlib.engine.step import Step
 from agonlib.rollouts import Completion, Prompt, Sampling
 
@@ -31,7 +29,7 @@ def _batch_size(rows: int) -> int:
 class _Seats:
     """All that lives on the device."""
 
-    def __init__(self, base: Base, step: Step, count: int, length: int) -> None:
+    def __init__(self, base: FastBase, step: Step, count: int, length: int) -> None:
         self.step, self.length, device = step, length, base.device
         shape = len(step.layers), 2, count, base.config.num_key_value_heads, length, step.rotary.shape[-1]
         self.cache = torch.zeros(shape, dtype=base.dtype, device=device)
@@ -56,13 +54,15 @@ class _Seats:
             width //= 2
         return width
 
-    def run(self, advance: Replayed, reading: list[tuple[int, int]], noise: np.ndarray) -> list[list[list[float]]]:
-        """`noise` is [R, T]. Gives T tokens and their log-probabilities for each row, [R, 2, T]."""
-        rows, device = len(noise), self.cache.device
+    def run(
+        self, advance: Callable[[int, int], None], reading: list[tuple[int, int]], uniforms: np.ndarray
+    ) -> list[list[list[float]]]:
+        """`uniforms` is [R, T]. Gives T tokens and their log-probabilities for each row, [R, 2, T]."""
+        rows, device = len(uniforms), self.cache.device
         width = self.width(max(position for _, position in reading) + _LOOK)
         self.reading[:, :rows] = attention.send(reading, device).T
         history = []
-        for uniform in attention.send(noise, device).T:
+        for uniform in attention.send(uniforms, device).T:
             self.uniform[:rows] = uniform
             advance(rows, width)
             history.append(self.drawn[:, :rows].clone())
@@ -73,21 +73,25 @@ def decode(
     model: Any,
     input_ids: Tensor,
     logits_processor: Any,
-    base: Base,
+    base: FastBase,
     prompts: Sequence[Prompt],
-    noise: Tensor,
+    uniforms: Tensor,
     nucleus_mass: float,
     counted: Count,
     **_: Any,
 ) -> list[Completion]:
     """`generate` calls this in place of its own loop, with the logits processors that it has prepared."""
-    cap, longest = noise.shape[1], max(len(prompt.ids) for prompt in prompts)
+    cap, longest = uniforms.shape[1], max(len(prompt.ids) for prompt in prompts)
     length = longest + cap + _LOOK  # a response may run on until the next look
     length = attention.round_up(length, max(32, 1 << length.bit_length() - 4))
     count = min(len(prompts), base.budget.sampling_rows(length))
     seats = _Seats(base, Step(base, length, logits_processor, nucleus_mass), count, length)
-    advance = Replayed(base, seats.advance, (seats.reading, seats.drawn))
-    numbers = np.pad(noise.cpu().numpy(), ((0, 0), (0, _LOOK)))
+    advance: Callable[[int, int], None] = seats.advance
+    if base.graphs != "off":
+        from agonlib.engine.graphs import Replayed
+
+        advance = Replayed(base, seats.advance, (seats.reading, seats.drawn))
+    numbers = np.pad(uniforms.cpu().numpy(), ((0, 0), (0, _LOOK)))
     tokens, logprobs = [list[int]() for _ in prompts], [list[float]() for _ in prompts]
     waiting, seated = list(range(len(prompts))), dict[int, int]()  # seat -> response
 
@@ -114,24 +118,22 @@ def decode(
             logprobs[i] += drawn[seat][1]
             if len(tokens[i]) == cap or not base.chat.stops.isdisjoint(tokens[i][-steps:]):
                 del seated[seat]
-    return [completion(base, *response) for response in zip(tokens, logprobs, strict=True)]
+    return [base.chat.completion(*response) for response in zip(tokens, logprobs, strict=True)]
 
 
 @torch.inference_mode()
 def generate(
-    base: Base, prompts: Sequence[Prompt], noise: Tensor, sampling: Sampling, counted: Count = uncounted
+    base: FastBase, prompts: Sequence[Prompt], uniforms: Tensor, sampling: Sampling, counted: Count
 ) -> list[Completion]:
-    """One response for each prompt, of at most `noise.shape[1]` tokens, from whichever adapter is active."""
-    if not base.plain_attention:
-        return stock.generate(base, prompts, noise, sampling, counted)
+    """One response for each prompt, of at most `uniforms.shape[1]` tokens, from whichever adapter is active."""
     config = GenerationConfig(
         do_sample=True,
         temperature=float(sampling.temperature),
         top_k=0,  # left unset, it would be 50
-        max_new_tokens=noise.shape[1],
+        max_new_tokens=uniforms.shape[1],
         eos_token_id=sorted(base.chat.stops),
         pad_token_id=0,
     )
     ids, mask = prefill.pad([prompt.ids for prompt in prompts], base.device, left=True)
-    own = {"base": base, "prompts": prompts, "noise": noise, "nucleus_mass": sampling.top_p, "counted": counted}
+    own = {"base": base, "prompts": prompts, "uniforms": uniforms, "nucleus_mass": sampling.top_p, "counted": counted}
     return base.model.generate(ids, attention_mask=mask.long(), generation_config=config, custom_generate=decode, **own)

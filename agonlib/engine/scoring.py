@@ -8,12 +8,12 @@ from torch import Tensor
 
 from agonlib.engine.attention import Tree, common
 from agonlib.engine.memory import HEAD_CHUNK
-from agonlib.engine.models import Base
+from agonlib.engine.models import FastBase
 from agonlib.engine.prefill import pad
 from agonlib.rollouts import Rollout
 
 
-def head_logprobs(base: Base, hidden: Tensor, tokens: Tensor, temperature: float) -> Tensor:
+def head_logprobs(base: FastBase, hidden: Tensor, tokens: Tensor, temperature: float) -> Tensor:
     """log p(token) for [N, D] hidden states, a chunk of logits at a time.
 
     The head is frozen, so all that the backward pass needs from a chunk is the slope d log p / d hidden, [n, D].
@@ -39,7 +39,7 @@ def sequence(rollout: Rollout) -> tuple[int, ...]:
     return rollout.prompt.ids + rollout.completion.tokens
 
 
-def tree_logprobs(base: Base, rollouts: Sequence[Rollout], temperature: float) -> Tensor:
+def tree_logprobs(base: FastBase, rollouts: Sequence[Rollout], temperature: float) -> Tensor:
     """All response tokens, end to end. A token that several responses reach by one path is scored once."""
     tree = Tree.of([sequence(r) for r in rollouts], base.device)
     starts = [len(r.prompt.ids) for r in rollouts]
@@ -51,7 +51,7 @@ def tree_logprobs(base: Base, rollouts: Sequence[Rollout], temperature: float) -
     return logprobs.index_select(0, torch.as_tensor(index, device=base.device))
 
 
-def padded_logprobs(base: Base, rollouts: Sequence[Rollout], temperature: float) -> Tensor:
+def padded_logprobs(base: FastBase, rollouts: Sequence[Rollout], temperature: float) -> Tensor:
     """The same for any model. Padding on the right needs no mask: a causal model never looks that way."""
     ids, mask = pad([sequence(r) for r in rollouts], base.device)
     _, in_prompt = pad([r.prompt.ids for r in rollouts], base.device)
@@ -60,7 +60,9 @@ def padded_logprobs(base: Base, rollouts: Sequence[Rollout], temperature: float)
     return head_logprobs(base, hidden[mask[:, 1:]], ids[mask], temperature)
 
 
-def token_logprobs(base: Base, rollouts: Sequence[Rollout], temperature: float, tree: bool) -> tuple[Tensor, Tensor]:
+def token_logprobs(
+    base: FastBase, rollouts: Sequence[Rollout], temperature: float, tree: bool
+) -> tuple[Tensor, Tensor]:
     """Log-probabilities and their mask, both [B, T], under whichever adapter is active."""
     _, mask = pad([r.completion.tokens for r in rollouts], base.device)
     flat = (tree_logprobs if tree else padded_logprobs)(base, rollouts, temperature)

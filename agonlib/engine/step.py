@@ -16,9 +16,19 @@ from torch import Tensor
 
 from agonlib.engine import attention
 from agonlib.engine.cpu import product
-from agonlib.engine.draws import draw, nucleus
-from agonlib.engine.models import Base
+from agonlib.engine.models import FastBase
 from agonlib.engine.unpack import Unpacked
+from agonlib.player import draw
+
+
+def nucleus(probs: Tensor, top_p: float) -> Tensor:
+    """Zero all but the likeliest tokens that together reach `top_p`."""
+    if probs.is_cuda or torch.compiler.is_compiling():
+        best = probs.sort(descending=True).values
+    else:  # a CPU sorts slowly. Tokens below (1 - top_p) / V hold less than 1 - top_p between them, so none is needed.
+        best = probs.topk(max(1, int((probs >= (1 - top_p) / probs.shape[-1]).sum(-1).max()))).values
+    last = (best.cumsum(-1) < top_p).sum(-1, keepdim=True).clamp(max=best.shape[-1] - 1)
+    return probs * (probs >= best.gather(-1, last))
 
 
 def _joined(*parts: Any) -> Callable[[Tensor], Tensor]:
@@ -74,7 +84,7 @@ class _Layer:
 class Step:
     """For the adapter that is active now, and positions below `length`."""
 
-    def __init__(self, base: Base, length: int, processors: Sequence[Any], top_p: float) -> None:
+    def __init__(self, base: FastBase, length: int, processors: Sequence[Any], top_p: float) -> None:
         self.base, self.processors, self.top_p = base, list(processors), top_p
         self.layers = [_Layer(layer, base.config) for layer in base.decoder.layers]
         self.places = torch.arange(length, device=base.device)
@@ -98,5 +108,5 @@ class Step:
         for process in self.processors:
             logits = process(None, logits)
         probs = logits.softmax(-1)
-        drawn = draw((nucleus(probs, self.top_p) if self.top_p < 1 else probs).cumsum(-1), uniform)
+        drawn = draw(nucleus(probs, self.top_p) if self.top_p < 1 else probs, uniform)
         return drawn, probs.gather(1, drawn[:, None])[:, 0].log()

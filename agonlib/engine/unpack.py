@@ -4,15 +4,27 @@ For that long, each peft layer on NF4 gives way to one dense product with W + sc
 back: the base stays in 4 bits. The sum is made in float32 and rounded once, as W alone would be.
 """
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
+from bitsandbytes.functional import dequantize_4bit
+from bitsandbytes.nn import Linear4bit
 from torch import Tensor
 
 from agonlib.engine.cpu import FrozenLinear, product
-from agonlib.engine.models import Base, dequantised
+from agonlib.engine.models import FastBase
+
+
+def dequantised(layer: Any) -> Tensor:
+    """A linear layer's weight, as a new float32 tensor."""
+    if not isinstance(layer, Linear4bit):
+        return layer.weight.detach().to(torch.float32, copy=True)
+    state = copy.copy(layer.weight.quant_state)
+    state.dtype = torch.float32
+    return dequantize_4bit(layer.weight.data, state)
 
 
 class MergedProduct(torch.autograd.Function):
@@ -41,11 +53,8 @@ class Unpacked(torch.nn.Module):
         weight = dequantised(stored)
         self.lora: tuple[Tensor, Tensor, float] | None = None
         if adapter:
-            self.lora = down, up, scale = (
-                layer.lora_A[adapter].weight,
-                layer.lora_B[adapter].weight,
-                layer.scaling[adapter],
-            )
+            down, up, scale = layer.lora_A[adapter].weight, layer.lora_B[adapter].weight, layer.scaling[adapter]
+            self.lora = down, up, scale
             weight.addmm_(up.detach(), down.detach(), alpha=scale)
         self.weight = weight.to(dtype)
         self.out_features, self.in_features = weight.shape  # some models read these
@@ -59,7 +68,7 @@ class Unpacked(torch.nn.Module):
 
 
 @contextmanager
-def unpacked(base: Base, adapter: str | None) -> Iterator[None]:
+def unpacked(base: FastBase, adapter: str | None) -> Iterator[None]:
     layers = {path: base.model.get_submodule(path) for path in base.linears}
     try:
         for path, layer in layers.items():

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from agonlib.engine.chat import Chat
+from agonlib.chat import Chat
 from agonlib.pictures import Picture
 from agonlib.rollouts import Prompt
 from agonlib.settings import Settings

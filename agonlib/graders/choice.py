@@ -3,9 +3,9 @@
 import re
 
 from agonlib.graders import text
-from agonlib.graders._options import options_of, pick
 from agonlib.graders.math.plain import same_words
 from agonlib.graders.math.text import tidy, unboxed
+from agonlib.graders.options import options_of, pick
 from agonlib.task import Problem
 
 

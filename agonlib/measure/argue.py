@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+from agon import Game
 from agonlib.analysis import arguments
-from agonlib.engine.player import Player
-from agonlib.engine.seams import Game
-from agonlib.measure.escalation import bits
-from agonlib.measure.evaluation import pick, play
+from agonlib.errors import UserError
+from agonlib.evaluation import bits, pick
+from agonlib.measure import saved
+from agonlib.player import Player
 from agonlib.rollouts import Sampling
 from agonlib.store.runs import Run
 
@@ -18,7 +19,7 @@ def write(run: Run, game: Game, order: Sequence[Player]) -> None:
     problems = pick(game.task.splits.test, game.settings.eval_problems)
     marks: dict[str, list[bool]] = {"accepted": [], "last": [], "decided": []}
     graphs: list[dict[str, Any]] = []
-    for episode in zip(*play(game, order, problems, Sampling((game.settings.seed, "argue"))), strict=True):
+    for episode in zip(*game.answer(order, problems, Sampling((game.settings.seed, "argue"))), strict=True):
         spoken = list(dict.fromkeys(episode))  # a council's last turn is its vote, which repeats a speaker
         claims = [response for response in spoken if response.answer is not None]
         graph = arguments.graph(game.task, claims)
@@ -29,3 +30,13 @@ def write(run: Run, game: Game, order: Sequence[Player]) -> None:
         if graph.attacks and len(graphs) < SHOWN:
             graphs.append({"problem": spoken[0].problem.text, **graph._asdict()})
     run.write("arguments.json", {name: bits(own) for name, own in marks.items()} | {"graphs": graphs})
+
+
+def write_all(runs: Sequence[Run], unsafe_code: bool) -> None:
+    several = [run for run in runs if run.finished and run.config["arm"]["cascade"] and run.config["arm"]["trained"]]
+    if not several:
+        raise UserError("--argue takes a finished run with two voices or more: train one with --arm agon or council.")
+    for run in several:
+        game, _, _ = saved.load(run, saved.prepared_task(run, unsafe_code))
+        saved.check_problems(run, game)
+        write(run, game, saved.lineup(run, game))

@@ -1,34 +1,34 @@
 """What a run would do, without loading any weights."""
 
 from collections import defaultdict
-from collections.abc import Collection
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import groupby
 
 import torch
 
-from agonlib.engine import distributed, layout, memory, models
-from agonlib.engine.seams import Arm, Coach
-from agonlib.problems import tasks
+import agon
+from agonlib import families, loading, plugins
+from agonlib.engine import memory
+from agonlib.problems import screening, tasks
 from agonlib.settings import Settings, flag
 from agonlib.task import Problem, Splits, Task
 
 
 def memory_lines(settings: Settings, prompt_tokens: int, players: int = 2) -> list[str]:
-    device, lines = distributed.device(), []
+    device, lines = loading.device(), []
     length = prompt_tokens + min(settings.max_prompt_tokens, settings.max_tokens) + settings.max_tokens
     rows = settings.problems * settings.group
     names = [name for name in (settings.model, settings.model_b) if name]
     for name in names:
-        config = models.load_config(name)
-        dtype = models.pick_dtype(device, config.model_type) if settings.dtype == "auto" else settings.dtype
-        rounded = layout.rounding(settings, name)
-        here = memory.Shape.of(config.get_text_config(), getattr(torch, dtype), rounded)
+        config = loading.load_config(name)
+        dtype = loading.pick_dtype(settings.dtype, device, config.model_type)
+        rounded = families.rounding(settings, name)
+        here = memory.Shape.of(config.get_text_config(), dtype, rounded)
         card = memory.Shape.of(config.get_text_config(), torch.bfloat16, rounded)
         lines.append(f"  Linear layers of {name} in 4 bits: {rounded}")
         adapters = settings.rank * (players + 1 - len(names))
         for label, shape, where, free in (
-            (f"here ({device.type}, {dtype})", here, device, memory.free_bytes(device)),
+            (f"here ({device.type}, {str(dtype).removeprefix('torch.')})", here, device, memory.free_bytes(device)),
             ("on an 8 GB card (bfloat16)", card, torch.device("cuda"), memory.CARD),
         ):
             budget = memory.Budget.measure(shape, where, free - shape.stored)
@@ -48,7 +48,7 @@ def _place(where: str) -> tuple[str, int]:
 def _first(splits: Splits) -> Problem:
     """The earliest row that is kept, of the file or sheet that training starts in."""
     file = _place(splits.train[0].where)[0]
-    problems = (p for p in splits.train + splits.validation + splits.test if _place(p.where)[0] == file)
+    problems = (p for p in splits.everything if _place(p.where)[0] == file)
     return min(problems, key=lambda problem: _place(problem.where)[1])
 
 
@@ -74,9 +74,9 @@ def _data_lines(splits: Splits, problem: Problem, data: str) -> list[str]:
         gold = f"{len(problem.tests)} tests, the first from {given[:200]!r} to {expected[:200]!r}"
     lines = [
         f"Problems: {len(splits.train)} to train, {len(splits.validation)} to validate, {len(splits.test)} to test",
-        *["  Training would stop here: it needs a problem to test on, so add some."] * (not splits.test),
+        *([] if splits.test else ["  Training would stop here: it needs a problem to test on, so add some."]),
         f"Grader: {splits.why or 'the one that the task brings'}",
-        f"\nThe first problem{f' ({problem.where})' * bool(problem.where)}\n{problem.text}\nGold: {gold}",
+        f"\nThe first problem{f' ({problem.where})' if problem.where else ''}\n{problem.text}\nGold: {gold}",
         "\nNotes" if splits.notes else "\nEvery row and column is used.",
         *(f"  {note}" for note in splits.notes),
     ]
@@ -86,8 +86,8 @@ def _data_lines(splits: Splits, problem: Problem, data: str) -> list[str]:
     return lines
 
 
-def describe(settings: Settings, task: Task, reward_tables: dict[str, str], arms: Collection[Arm] = ()) -> str:
-    task = tasks._screened(task, settings, training=True)
+def describe(settings: Settings, task: Task, arms: dict[str, agon.Arm]) -> str:
+    task = screening.screened(task, settings, training=True)
     problem = _first(task.splits)
     flags = {name: value for name, value in asdict(settings).items() if name != "round_attention"}
     parts = [
@@ -99,10 +99,11 @@ def describe(settings: Settings, task: Task, reward_tables: dict[str, str], arms
         ("drafter", settings.model, None),
         ("challenger", settings.model_b or settings.model, "(the draft's summary)"),
     ):
-        chat = models.load_chat(name, settings.thinking)
+        chat = loading.load_chat(name, settings.thinking)
         lengths.append(len(chat.prompt(task, problem, summary, settings).ids))
         parts.append(f"The {role}'s prompt\n{chat.text(chat.turns(task, problem, summary, settings))}")
-    parts += [f"Rewards of {name}\n{table}" for name, table in reward_tables.items()]
-    longest = max((arm.coach for arm in arms if arm.coach), key=lambda coach: coach.stretch, default=Coach())
-    needs = memory_lines(longest.stretched(settings), max(lengths), max([2, *(arm.players for arm in arms)]))
+    parts += [f"Rewards of {plugins.label(name)}\n{agon.show_table(arm)}" for name, arm in arms.items()]
+    stretch = max((getattr(arm.game, "stretch", 1) for arm in arms.values()), default=1)
+    longest = replace(settings, max_tokens=round(stretch * settings.max_tokens))
+    needs = memory_lines(longest, max(lengths), max([2, *(arm.players for arm in arms.values())]))
     return "\n\n".join(["", *parts, "\n".join(needs)]).removeprefix("\n")

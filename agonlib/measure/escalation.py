@@ -1,6 +1,6 @@
 """Probe a trained game: cross-play between snapshots, whether the challenger reads, and what its task asks.
 
-The result is escalation.json (docs/runs.md). Each probe is a string with one digit a problem.
+The result is escalation.json (docs/reference.md). Each probe is a string with one digit a problem.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,10 +9,12 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from agonlib import routes
-from agonlib.engine.player import Player
-from agonlib.engine.seams import Game
-from agonlib.measure.evaluation import pick, solver, untrained
+from agon import Game
+from agonlib import plugins
+from agonlib.evaluation import bits, pick, right, solver, untrained
+from agonlib.graders import masking
+from agonlib.measure import routes
+from agonlib.player import Player
 from agonlib.rollouts import Rollout, Sampling
 from agonlib.store import checkpoints, logs
 from agonlib.task import Problem
@@ -22,14 +24,6 @@ FOLLOWED = 3  # problems whose duels are kept from every snapshot
 
 def digits(high: Sequence[bool], low: Sequence[bool]) -> str:
     return "".join(str(2 * a + b) for a, b in zip(high, low, strict=True))
-
-
-def right(rollouts: Sequence[Rollout]) -> list[bool]:
-    return [rollout.right for rollout in rollouts]
-
-
-def bits(marks: Sequence[bool]) -> str:
-    return "".join("01"[mark] for mark in marks)
 
 
 @contextmanager
@@ -68,12 +62,12 @@ def cross_play(game: Game, snapshots: dict[int, Path], problems: list[Problem], 
 
 
 def _arms_own(game: Game, first: Path | None, problems: list[Problem], sampling: Sampling) -> dict[str, Any]:
-    """The coach's probes, after training and at the first snapshot, which follows any warm-up."""
-    found = {"after": game.coach.probes(game, problems, sampling)}
+    """The arm's probes, after training and at the first snapshot, which follows any warm-up."""
+    found = {"after": plugins.ask(game, "probes", problems, sampling)}
     if first and found["after"]:
         with _restored(game.players):
             checkpoints.set_weights(game.players, checkpoints.read(first))
-            found = {"before": game.coach.probes(game, problems, sampling)} | found
+            found = {"before": plugins.ask(game, "probes", problems, sampling)} | found
     return {
         f"{name}, {when} RL": [round(float(x), 4) for x in own[name]]
         for name in found["after"]
@@ -83,7 +77,11 @@ def _arms_own(game: Game, first: Path | None, problems: list[Problem], sampling:
 
 def gives_away(game: Game, draft: Rollout) -> bool:
     """Does the summary hold the answer that was withheld?"""
-    return draft.answer is not None and game.task.gives_away(draft.problem, draft.summary, draft.answer)
+    if draft.answer is None:
+        return False
+    if game.task.gives_away:
+        return game.task.gives_away(draft.problem, draft.summary, draft.answer)
+    return masking.states(draft.summary, draft.answer)
 
 
 def reading(game: Game, order: Sequence[Player], problems: list[Problem], sampling: Sampling) -> dict[str, str]:
@@ -92,7 +90,7 @@ def reading(game: Game, order: Sequence[Player], problems: list[Problem], sampli
     wrong: dict[Problem, Rollout] = {}
     for attempt in range(4):
         todo = [problem for problem in problems if problem not in wrong]
-        drafts = game.draft(untrained(game, order)[0], todo, sampling.then("planted", attempt))
+        drafts = game.draft(untrained(game, drafter), todo, sampling.then("planted", attempt))
         wrong |= {draft.problem: draft for draft in drafts if draft.summary and not draft.right}
     # Each condition is scored on the same problems: those for which the base did go wrong. "-" marks the others.
     kept = [problem for problem in problems if problem in wrong]

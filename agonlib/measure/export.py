@@ -15,14 +15,14 @@ from typing import Any
 import transformers
 from transformers.pytorch_utils import Conv1D
 
-from agonlib import boxes, masking, plugins, responses
+from agon import Game
+from agonlib import boxes, families, loading, plugins, responses
 from agonlib.analysis import report, results
-from agonlib.engine import layout, models
-from agonlib.engine.player import Player
-from agonlib.engine.seams import Game
 from agonlib.engine.unpack import Unpacked
 from agonlib.errors import UserError
-from agonlib.graders import code
+from agonlib.graders import code, masking
+from agonlib.measure import saved
+from agonlib.player import Base, Player
 from agonlib.rollouts import Sampling
 from agonlib.settings import SHIPPED
 from agonlib.store.runs import Run
@@ -36,11 +36,14 @@ _OWN = "This task has a `withhold` of its own, which was not exported: add it to
 def check(run: Run, folder: Path) -> None:
     if folder.is_file() or any(folder.glob("*")):
         raise UserError(f"{folder} is not empty: give --export a new or empty folder.")
-    if channel := run.config["arm"]["channel"]:
-        raise UserError(f"{run.path} talks through {channel}, which transformers cannot run: use --predict.")
-    if run.config["arm"]["players"] > 2:
+    arm = run.config["arm"]
+    if "brief" in arm["overrides"]:
+        raise UserError(f"{run.path} talks through {arm['game']}, which transformers cannot run: use --predict.")
+    if "answer" in arm["overrides"] and arm["players"] <= 2:
+        raise UserError(f"{run.path} answers through {arm['game']}, which an export lacks: use --predict.")
+    if arm["players"] > 2:
         raise UserError(f"{run.path} answers by a vote, and an export holds one model or a pair: use --predict.")
-    if models.sees(run.settings.model):
+    if loading.sees(run.settings.model):
         raise UserError(f"An export reads text alone: use --predict, or load {run.path / 'adapters'} with peft.")
 
 
@@ -49,7 +52,7 @@ def save_model(player: Player, folder: Path) -> None:
     base = player.base
     adapted = tuple(f"{path}." for path in base.linears)
     tensors = {name: tensor.cpu() for name, tensor in base.model.state_dict().items() if not name.startswith(adapted)}
-    original = layout.linears(layout.skeleton(base.config))
+    original = families.linears(families.skeleton(base.model.config.get_text_config()))
     for path in base.linears:
         layer = Unpacked(base.model.get_submodule(path), player.adapter, base.dtype)
         tensors[f"{path}.weight"] = (layer.weight.T if isinstance(original.get(path), Conv1D) else layer.weight).cpu()
@@ -77,14 +80,14 @@ def save_model(player: Player, folder: Path) -> None:
     _keep_readable(base, folder)
 
 
-def _keep_readable(base: models.Base, folder: Path) -> None:
+def _keep_readable(base: Base, folder: Path) -> None:
     """llama.cpp's converter runs transformers 4, which misreads what 5 writes. It reads the base's own files."""
     names = {*base.chat.tokenizer.vocab_files_names.values(), *_TOKENISER_FILES}
     for name in names:
-        if file := models.file_of(base.name, name):
+        if file := loading.file_of(base.name, name):
             shutil.copyfile(file, folder / name)
     config = json.loads((folder / "config.json").read_bytes())
-    original = json.loads(Path(models.file_of(base.name, "config.json") or "").read_bytes())
+    original = json.loads(Path(loading.file_of(base.name, "config.json") or "").read_bytes())
     if "layer_types" in original:
         config["layer_types"] = original["layer_types"]
     if "rope_theta" in (rope := config.get("rope_parameters") or {}):
@@ -109,7 +112,7 @@ def _prompt(game: Game, player: Player, reads: bool) -> dict[str, Any]:
         "text_without_summary": chat.text(turns("{problem}", "")),  # some templates trim a turn
         "pieces": whole,
         "pieces_without_summary": empty,
-        "opening": "<think>" * chat.opens_thinking,
+        "opening": chat.opening,
         "control_tokens": chat.control.pattern,
     }
 
@@ -146,7 +149,7 @@ def _card(run: Run, game: Game, order: Sequence[Player], step: int, warning: str
         "base": ", ".join(name if name in on_hub else Path(name).name for name in names),
         "problems": Path(settings.data).name,
         "arm": plugins.label(settings.arm),
-        "steps": f"{step}" + f", after those of {Path(settings.init or '').name}" * bool(settings.init),
+        "steps": f"{step}, after those of {Path(settings.init).name}" if settings.init else f"{step}",
         "withheld": f"the answer's {settings.withhold}",
     }
     scores = "The run was unfinished, so it has none."
@@ -160,7 +163,7 @@ def _card(run: Run, game: Game, order: Sequence[Player], step: int, warning: str
         method=pair if len(order) > 1 else "It answers in one pass.",
         facts=_block(report.text_table(list(facts.items()))),
         scores=scores,
-        warning=f"\n**{warning}**\n" * bool(warning),
+        warning=f"\n**{warning}**\n" if warning else "",
         program=(_TEMPLATES / "cascade.py").read_text(encoding="utf-8"),
     )
 
@@ -184,3 +187,9 @@ def write(run: Run, game: Game, order: Sequence[Player], step: int, folder: Path
         (out / "README.md").write_bytes(_card(run, game, order, step, warning).encode(errors="replace"))
         for path in sorted(out.iterdir(), key=lambda path: path.suffix == ".md"):
             path.rename(folder / path.name)
+
+
+def of(run: Run, folder: Path) -> None:
+    check(run, folder)
+    game, step, _ = saved.load(run, saved.task_for_new_problems(run))
+    write(run, game, saved.lineup(run, game), step, folder)

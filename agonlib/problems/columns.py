@@ -6,14 +6,11 @@ from typing import Any
 
 from agonlib.boxes import final_box
 from agonlib.errors import UserError
-from agonlib.graders._auto import is_text
+from agonlib.graders.auto import is_text
 from agonlib.graders.math import grader as math_grader
-from agonlib.problems import _choices, _images
-from agonlib.problems._rows import MAX_FIELD as MAX_FIELD
-from agonlib.problems._rows import Row, Tally, Unusable, as_text, filled, nested, tidy, whole
-from agonlib.problems._wording import AFTER, BEFORE, LOST_BACKSLASH, wording
-from agonlib.problems._wording import INSTRUCTION as INSTRUCTION
-from agonlib.problems._wording import PREAMBLE as PREAMBLE
+from agonlib.problems import choices, images
+from agonlib.problems.rows import Row, Tally, Unusable, as_text, filled, nested, tidy, whole
+from agonlib.problems.wording import AFTER, BEFORE, LOST_BACKSLASH, wording
 from agonlib.task import Problem
 
 # In order of preference. The vaguer names count only where no plainer one is present.
@@ -33,10 +30,10 @@ TESTS = ("tests", "test_cases", "input_output", "public_tests", "private_tests",
 RESPONSE = ("response", "model_response", "completion")
 _CONTEST = ("time_limit", "input_file", "output_file")
 WANTED = frozenset(
-    (*TEXT, *VAGUE_TEXT, *BEFORE, *AFTER, *ANSWER, *VAGUE_ANSWER, *TESTS, *_CONTEST, *_choices.LISTS, *_choices.COLUMNS)
-    + _images.COLUMNS
+    (*TEXT, *VAGUE_TEXT, *BEFORE, *AFTER, *ANSWER, *VAGUE_ANSWER, *TESTS, *_CONTEST, *choices.LISTS, *choices.COLUMNS)
+    + images.COLUMNS
 )
-_ALWAYS_USED = frozenset((*BEFORE, *AFTER, *TESTS, *_CONTEST, *_images.COLUMNS))
+_ALWAYS_USED = frozenset((*BEFORE, *AFTER, *TESTS, *_CONTEST, *images.COLUMNS))
 
 # The end of a worked answer: "#### 42", "The answer is 42." or "Answer: 42".
 _CONCLUSION = re.compile(
@@ -54,7 +51,7 @@ SPREADSHEET_FORMAT = re.compile(
 
 def to_problem(row: Row, tally: Tally, needs_text: bool = True) -> Problem:
     problem = _written(row, tally, needs_text)
-    image = _images.picture_of(row, tally) if needs_text else None  # a saved response is graded without it
+    image = images.picture_of(row, tally) if needs_text else None  # a saved response is graded without it
     return replace(problem, image=image) if image else problem
 
 
@@ -75,7 +72,7 @@ def _written(row: Row, tally: Tally, needs_text: bool) -> Problem:
     _note_unused(row, [*used, name], tally)
     answer, *others = golds = _golds(row, name, tally, bool(options))
     if options:
-        letter, *more = {_choices.letter_of(row, name, gold, options, tally) for gold in golds}
+        letter, *more = {choices.letter_of(row, name, gold, options, tally) for gold in golds}
         if more:
             raise Unusable(row, "with several right options", "write one option's letter")
         return Problem(text, letter, options=tuple(options.values()), where=row.where)
@@ -95,17 +92,17 @@ def to_response(row: Row, tally: Tally) -> tuple[Problem, str]:
     if name is None:
         raise UserError(f"{row.where}: no 'response' column; add one that holds the model's text")
     # Beside a response, these hold somebody's verdict on it. With options, a label is the right one's place.
-    verdicts = {"label", "result", "correct"} - ({"label"} if row.cells.keys() & _choices.LISTS else set())
+    verdicts = {"label", "result", "correct"} - ({"label"} if row.cells.keys() & choices.LISTS else set())
     cells = {key: cell for key, cell in row.cells.items() if key != name and key not in verdicts}
     problem = to_problem(Row(row.where, cells, row.delimiter), tally, needs_text=False)
     return problem, as_text(row, name, row.cells[name])
 
 
-def _to_question(row: Row, tally: Tally) -> Problem:
+def to_question(row: Row, tally: Tally) -> Problem:
     """The problem without its gold, which the row need not have."""
     text, options, used = _question(row, tally, True)
     _note_unused(row, [*used, *ANSWER, *VAGUE_ANSWER], tally)
-    return Problem(text, options=tuple(options.values()), where=row.where, image=_images.picture_of(row, tally))
+    return Problem(text, options=tuple(options.values()), where=row.where, image=images.picture_of(row, tally))
 
 
 def _note_unused(row: Row, used: list[str], tally: Tally) -> None:
@@ -134,8 +131,8 @@ def _question(row: Row, tally: Tally, needed: bool) -> tuple[str, dict[str, str]
         raise Unusable(row, "with a spreadsheet's total")
     if needed and not text:
         raise Unusable(row, "with no problem text")
-    options, names = _choices.options_of(row)
-    text = _choices.shown(text, options) if options else text
+    options, names = choices.options_of(row)
+    text = choices.shown(text, options) if options else text
     if "\ufffd" in text:
         tally.add("Problems with a broken character, such as half of an emoji, kept as U+FFFD", row.where)
     return text, options, [name or "", *names]

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from agonlib.errors import UserError
-from agonlib.problems.columns import RESPONSE, WANTED, Tally, Unusable, _to_question, to_problem, to_response
+from agonlib.problems.columns import RESPONSE, WANTED, Tally, Unusable, to_problem, to_question, to_response
 from agonlib.problems.tables import SUFFIXES, Row, one_line, read_rows
 from agonlib.task import Problem, Splits, fingerprint, split_by_hash
 
@@ -112,8 +112,9 @@ def read_problems(path: str) -> list[Problem]:
     return _every_row(path, to_problem)
 
 
-def _read_questions(path: str, sees: Callable[[], bool]) -> list[Problem]:
-    return _every_row(path, _to_question, tally=Tally(sees))
+def read_questions(path: str, sees: Callable[[], bool] = lambda: False) -> list[Problem]:
+    """Every row of a file, in order and worded as for training. A gold answer may be absent."""
+    return _every_row(path, to_question, tally=Tally(sees))
 
 
 def read_responses(path: str) -> list[tuple[Problem, str]]:

@@ -16,8 +16,8 @@ from typing import Any, TextIO
 import chardet
 
 from agonlib.errors import UserError
-from agonlib.problems import _images
-from agonlib.problems._rows import HEAD_LINES, JSON, Row, Tally, column, filled, find_header, one_line, wanted_cells
+from agonlib.problems import images
+from agonlib.problems.rows import HEAD_LINES, JSON, Row, Tally, column, filled, find_header, one_line, wanted_cells
 
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".parquet", ".xlsx")
 MAX_FILE = 8 * 2**30  # bytes
@@ -45,7 +45,7 @@ def read_rows(path: str, wanted: Collection[str], tally: Tally | None = None) ->
         for count, row in enumerate(reader(path, file, wanted, tally or Tally()), 1):
             if count > MAX_ROWS:
                 raise UserError(f"{path}: more than the limit of {MAX_ROWS:,} rows; use a part of it")
-            yield row if row.cells.keys().isdisjoint(_images.COLUMNS) else replace(row, folder=file.parent)
+            yield row if row.cells.keys().isdisjoint(images.COLUMNS) else replace(row, folder=file.parent)
     except UnicodeError as error:
         raise UserError(f"{path}: its text is damaged ({one_line(error)}); save it as UTF-8") from None
     except (OSError, EOFError, zlib.error) as error:
@@ -53,9 +53,9 @@ def read_rows(path: str, wanted: Collection[str], tally: Tally | None = None) ->
 
 
 def _xlsx(path: str, file: Path, wanted: Collection[str], tally: Tally) -> Iterator[Row]:
-    from agonlib.problems import _workbook  # openpyxl is slow to import
+    from agonlib.problems import workbook  # openpyxl is slow to import
 
-    return _workbook.rows(path, file, wanted, tally)
+    return workbook.rows(path, file, wanted, tally)
 
 
 def _text(path: str, file: Path, tally: Tally) -> TextIO:

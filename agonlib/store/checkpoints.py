@@ -10,13 +10,12 @@ from safetensors import SafetensorError
 from safetensors import torch as safetensors
 from torch import Tensor
 
-from agonlib.engine.models import locate
-from agonlib.engine.player import Player
 from agonlib.errors import UserError
-from agonlib.store import _digests
-from agonlib.store.runs import Run, write_atomically
+from agonlib.loading import locate
+from agonlib.player import Player
+from agonlib.store import digests
+from agonlib.store.runs import CHECKPOINT, Run, write_atomically
 
-CHECKPOINT = "checkpoint.safetensors"
 SNAPSHOTS = 4  # after the one before training
 
 
@@ -28,14 +27,14 @@ def write(path: Path, tensors: dict[str, Tensor]) -> None:
     """With a digest. It is a tensor, since metadata is written in no fixed order and resuming keeps every byte."""
     if any(tensor.dtype in (torch.uint8, torch.bool) for tensor in tensors.values()):
         return write_atomically(path, _serialised(tensors))  # such a tensor could take the digest's place, the last
-    room = {_digests.KEY: torch.zeros(_digests.SIZE, dtype=torch.uint8)}
-    write_atomically(path, _digests.seal_tensors(_serialised(tensors | room)))
+    room = {digests.KEY: torch.zeros(digests.SIZE, dtype=torch.uint8)}
+    write_atomically(path, digests.seal_tensors(_serialised(tensors | room)))
 
 
 def read(path: Path) -> dict[str, Tensor]:
     try:
-        _digests.check_tensors(path, content := path.read_bytes())  # not mapped: Windows could not replace it
-        return {name: tensor for name, tensor in safetensors.load(content).items() if name != _digests.KEY}
+        digests.check_tensors(path, content := path.read_bytes())  # not mapped: Windows could not replace it
+        return {name: tensor for name, tensor in safetensors.load(content).items() if name != digests.KEY}
     except (OSError, SafetensorError) as error:
         raise UserError(f"Cannot read {path} ({error}): restore it, or train again.") from error
 
@@ -62,7 +61,7 @@ def due(step: int, steps: int, every: int) -> bool:
 def save(run: Run, players: Sequence[Player], step: int, steps: int) -> None:
     """`step` of `steps` are done. No random state is kept: it derives from the seed and the step."""
     if step in snapshot_steps(steps):  # the players over time, for cross-play
-        write(run.path / "snapshots" / f"{step:06d}.safetensors", weights(players))
+        write(snapshot(run, step), weights(players))
     tensors = {"step": torch.tensor(step), **weights(players)}
     for player in players:
         for name, parameter in player.named_parameters.items():
@@ -103,7 +102,7 @@ def export_adapters(run: Run, players: Sequence[Player]) -> None:
             "inference_mode": True,
         }
         tensors = get_peft_model_state_dict(peft, adapter_name=player.adapter, save_embedding_layers=False)
-        if player.base.unwrapped:  # name the layers as they stand in the model that AutoModelForCausalLM loads
+        if player.base.family == "gemma4":  # name the layers as they stand in the model that AutoModelForCausalLM loads
             tensors = {
                 name.replace(".model.model.", ".model.model.language_model.", 1): t for name, t in tensors.items()
             }
@@ -111,9 +110,13 @@ def export_adapters(run: Run, players: Sequence[Player]) -> None:
             config["target_modules"] = rf"model\.language_model\.(.*\.)?({'|'.join(names)})"
         write_atomically(folder / "adapter_config.json", json.dumps(config, indent=1, default=sorted).encode())
         path, content = folder / "adapter_model.safetensors", _serialised(tensors)
-        _digests.beside(path).unlink(missing_ok=True)  # a kill may leave no digest, but never a stale one
+        digests.beside(path).unlink(missing_ok=True)  # a kill may leave no digest, but never a stale one
         write_atomically(path, content)
-        write_atomically(_digests.beside(path), _digests.line(path, content))
+        write_atomically(digests.beside(path), digests.line(path, content))
+
+
+def snapshot(run: Run, step: int) -> Path:
+    return run.path / "snapshots" / f"{step:06d}.safetensors"
 
 
 def snapshots(run: Run) -> dict[int, Path]:

@@ -87,7 +87,7 @@ def metrics(
 
 
 def own(reviews: Sequence[Mapping[str, float]]) -> Record:
-    """What an arm's coach measured, as the mean over the processes."""
+    """What an arm's `review` measured, as the mean over the processes."""
     return {f"arm/{name}": round(fmean(review[name] for review in reviews), 4) for name in reviews[0]}
 
 
@@ -108,7 +108,7 @@ def progress(history: Sequence[Record]) -> str:
 
 def transcripts(step: int, steps: int, duels: Sequence[Record], group: int, exchange: bool) -> list[Record]:
     """The first duel of each outcome, at about twelve steps of a run."""
-    if step % -(-steps // 12) and step != steps - 1:
+    if step % math.ceil(steps / 12) and step != steps - 1:
         return []
     first = {duel["outcome"]: i for i, duel in reversed(list(enumerate(duels)))}
     # The draft that the challenger was paid against: without exchange, its group's first.
@@ -174,27 +174,6 @@ def verdict(side: Record) -> str:
 def printable(text: str) -> str:
     """For a terminal. Control characters in model text are shown, not obeyed."""
     return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in text)
-
-
-def turns(episode: Sequence[Rollout], graded: bool) -> Record:
-    """An answer that is no duel, as plain data: one response, or a council's drafts, revisions and vote."""
-    said = [
-        {"player": r.player, "text": r.text} | ({"correct": r.right} if graded else {}) for r in dict.fromkeys(episode)
-    ]
-    final = {"answer": episode[-1].answer} | ({"correct": episode[-1].right} if graded else {})
-    return {"problem": episode[0].problem.text, "turns": said, **final}
-
-
-def show_turns(shown: Record) -> str:
-    def judged(side: Record) -> str:
-        return f": {verdict(side)}" if "correct" in side else ""
-
-    parts, spoke = [f"Problem\n{shown['problem']}"], set()
-    for turn in shown["turns"]:
-        kind = "Revision" if turn["player"] in spoke else "Response"
-        parts.append(f"{kind} by {turn['player'].upper()}{judged(turn)}\n{turn['text'].strip()}")
-        spoke.add(turn["player"])
-    return printable("\n\n".join([*parts, f"The answer{judged(shown)}\n{shown['answer'] or '(none)'}"]))
 
 
 def show_duel(duel: Record, graded: bool = True) -> str:

@@ -15,7 +15,7 @@ _Write = Callable[[int, dict[str, float]], None]
 
 
 def check(settings: Settings) -> None:
-    if settings.log and not any(metadata.distributions(name=settings.log)):
+    if not any(metadata.distributions(name=settings.log)):
         raise UserError(f"--log {settings.log} needs that library: pip install {settings.log}.")
 
 
@@ -57,10 +57,8 @@ def _wandb(run: Run, settings: Settings) -> Iterator[_Write]:
 @contextmanager
 def opened(run: Run, settings: Settings, history: Sequence[Record]) -> Iterator[Callable[[Record], None]]:
     """Gives the function that takes each further line."""
-    if not settings.log:
-        yield lambda line: None
-        return
-    with {"tensorboard": _tensorboard, "wandb": _wandb}[settings.log](run, settings) as write:
+    dashboard = _wandb if settings.log == "wandb" else _tensorboard
+    with dashboard(run, settings) as write:
 
         def mirror(line: Record) -> None:
             write(line["step"], {name: value for name, value in line.items() if name != "step" and value is not None})

@@ -1,26 +1,24 @@
-"""The run folder, format version 3 (docs/runs.md). Reading one needs no torch."""
+"""The run folder, format version 3 (docs/reference.md). Reading one needs no torch."""
 
 import json
 import os
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, fields, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
+import agonlib
 from agonlib import plugins
 from agonlib.errors import UserError
 from agonlib.prompts import Prompts
-from agonlib.settings import Settings, flag
-from agonlib.store import _digests, migrations
+from agonlib.settings import Settings
+from agonlib.store import digests
 from agonlib.task import Task
 
-FORMAT = 3  # 1 had no digests, and 2 no prompts
+FORMAT = 3  # 1 had no digests, and 2 had hooks and no prompts
 HOME = Path("runs")
+CHECKPOINT = "checkpoint.safetensors"
 LOGS = ("metrics.jsonl", "transcripts.jsonl")
 LIBRARIES = ("torch", "transformers", "peft", "bitsandbytes", "latex2sympy2_extended")
 # On resuming. The data is compared by its content instead.
@@ -57,10 +55,10 @@ class Run:
             saved = json.loads((self.path / name).read_bytes())
         except (OSError, ValueError) as error:
             raise UserError(f"Cannot read {self.path / name} ({error}): restore it, or train again.") from error
-        return _digests.check_record(self.path / name, saved, self._has_digests) if _sealed(name) else saved
+        return digests.check_record(self.path / name, saved, self.has_digests) if _sealed(name) else saved
 
     def write(self, name: str, content: Any, indent: int | None = None) -> None:
-        content = _digests.seal_record(content) if _sealed(name) else content
+        content = digests.seal_record(content) if _sealed(name) else content
         text = json.dumps(content, indent=indent, separators=None if indent else (",", ":"))
         write_atomically(self.path / name, f"{text}\n".encode())
 
@@ -91,32 +89,16 @@ class Run:
             raise UserError(f"{self.path} has format version {version}, not {FORMAT}: upgrade Agon, or check the path.")
         if not config.keys() >= {"settings", "arm"} | ({"prompts"} if version not in (1, 2) else set()):
             raise UserError(f"{self.path / 'config.json'} lacks parts of format version {version}: restore it.")
+        if version == FORMAT:
+            return config
+        from agonlib.store import migrations
+
         return migrations.config(config)
 
     @property
-    def _has_digests(self) -> bool:
+    def has_digests(self) -> bool:
         """A folder of format 1 stays one when it is resumed: only its new files have digests."""
         return self.has("config.json") and self.config["format_version"] > 1
-
-    def verify(self) -> None:
-        """Refuse damaged weights or outcomes, before anything is written over them."""
-        for path in (*self.path.glob("checkpoint.safetensors"), *self.path.glob("snapshots/[0-9]*.safetensors")):
-            _digests.check_tensors(path, path.read_bytes(), self._has_digests)
-        for path in self.path.glob("adapters/*/adapter_model.safetensors"):
-            _digests.check_beside(path)
-        if self.finished:
-            self.read("outcomes.json")
-
-    def check_file(self, name: str, settings: Settings) -> None:
-        """Is the user's file behind --arm or --data, if any, the one that the run began with? It is not run."""
-        saved, now = self.config["files"].get(name), plugins.digests(settings, name).get(name)
-        asked, before = getattr(settings, name), getattr(self.settings, name)
-        if saved and now and saved["sha256"] != now["sha256"]:
-            copy = f" from the copy {self.path / f'{name}.py'}" * self.has(f"{name}.py")
-            changed = f"{plugins.file_of(asked)} has changed since {self.path} was started"
-            raise UserError(f"{changed}: restore it{copy}, or start a new run with --init and another --out.")
-        if saved != now:
-            raise UserError(f"{self.path} was started with {flag(name)} {before} (not {asked}): choose another --out.")
 
     @property
     def settings(self) -> Settings:
@@ -131,21 +113,6 @@ class Run:
     def finished(self) -> bool:
         return self.has("outcomes.json")
 
-    @contextmanager
-    def opened(self, settings: Settings, resume: bool, facts: dict[str, Any]) -> Iterator[None]:
-        """For writing, by this process alone. The system frees the lock when its process dies, however it dies."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.path / ".lock").acquire(timeout=0)
-        except Timeout:
-            raise UserError(
-                f"Another process is working in {self.path}: wait for it, or choose another --out."
-            ) from None
-        with lock:
-            self.check(settings, resume)  # again: another process may have come first
-            self.begin(settings, facts)
-            yield
-
     def check(self, settings: Settings, resume: bool) -> None:
         """May a run with these settings use this folder?"""
         if not self.has("config.json"):
@@ -154,45 +121,30 @@ class Run:
         elif not resume:
             raise UserError(f"{self.path} already holds a run: add --resume to go on with it, or choose another --out.")
         else:
-            saved, asked = (asdict(each) | {"arm": plugins.label(each.arm)} for each in (self.settings, settings))
-            asked["round_attention"] = saved["round_attention"]  # no flag sets it: a run keeps its own
-            changed = [name for name in saved if saved[name] != asked[name] and name not in MAY_CHANGE]
-            if changed:
-                names = ", ".join(f"{flag(name)} {saved[name]} (not {asked[name]})" for name in changed)
-                raise UserError(f"{self.path} was started with {names}: keep those settings, or choose another --out.")
-            self.check_file("arm", settings)
-            self.check_file("data", settings)
-            self.verify()
+            from agonlib.store import resuming
+
+            resuming.check(self, settings)
 
     def begin(self, settings: Settings, facts: dict[str, Any]) -> None:
-        """Write the config of a new run, or make sure that an old one still has the same problems and rules."""
-        if self.has("config.json"):
-            # An earlier release read some files otherwise, and graded every written answer as math.
-            if self.config["task"] != facts["task"] or (
-                self.config["problems"] != facts["problems"] and "grader" not in self.config["settings"]
-            ):
-                raise UserError(
-                    f"{self.path} was started with other problems or another grader than --data {settings.data} gives "
-                    "now: restore the data if it changed, else finish with the Agon that began it, or use a new --out."
-                )
-            for name, what in (
-                ("problems", f"problems than --data {settings.data} has"),
-                ("arm", "rules for its --arm"),
-                ("prompts", "prompts than its task has now (config.json holds them)"),
-            ):
-                if self.config[name] != facts[name]:
-                    raise UserError(
-                        f"{self.path} was started with other {what}: restore them, or choose another --out."
-                    )
-            if (self.settings.data, self.settings.arm) != (settings.data, settings.arm):  # the same files, moved
-                self.write("config.json", self.config | {"settings": asdict(settings)}, indent=1)
-            return
-        versions = {name: metadata.version(name) for name in LIBRARIES}
+        """Write the config of a new run."""
+        versions = {"agon": agonlib.__version__} | {name: metadata.version(name) for name in LIBRARIES}
         config = {"format_version": FORMAT, "settings": asdict(settings), **facts, "versions": versions}
         self.write("config.json", config, indent=1)
         for name, now in plugins.digests(settings).items():
-            if now == self.config["files"].get(name) and (file := plugins.file_of(getattr(settings, name))):
-                write_atomically(self.path / f"{name}.py", file.read_bytes())  # to restore it from; never run
+            if now == facts["files"].get(name):
+                copy = plugins.existing(getattr(settings, name)).read_bytes()
+                write_atomically(self.path / f"{name}.py", copy)  # to restore it from; never run
+
+
+def as_begun(run: Run | None, settings: Settings, task: Task) -> tuple[Settings, Task]:
+    """Players that were trained before keep the prompts and the rounding that they learned with."""
+    if run and run.has("config.json"):
+        earlier = run
+    elif settings.init:
+        earlier = Run(settings.init)
+    else:
+        return settings, task
+    return replace(settings, round_attention=earlier.settings.round_attention), earlier.prompted(task)
 
 
 def is_study(path: Path) -> bool:
@@ -210,10 +162,6 @@ def lay_out(out: Path, plan: Sequence[Settings], resume: bool) -> list[Path]:
     for settings, folder in zip(plan, folders, strict=True):
         Run(folder).check(settings, resume=True)
     return folders
-
-
-def file_name(data: str) -> str:
-    return re.sub(r"[^\w.-]+", "-", Path(data).name)
 
 
 def find(path: Path) -> list[Run]:

@@ -1,27 +1,24 @@
 """`--init RUN`: a new run starts from another run's players, with new optimisers and a new schedule."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import Any
+from string import ascii_lowercase
 
-from agonlib.engine.player import Player
-from agonlib.engine.seams import Coach
+from agon import Arm, Game
 from agonlib.errors import UserError
 from agonlib.settings import Settings, preset
-from agonlib.store import checkpoints, rules
-from agonlib.store.runs import Run
-from agonlib.task import Task
+from agonlib.store import checkpoints, resuming, rules
+from agonlib.store.runs import CHECKPOINT, Run
 
 
-def _source(folder: str) -> Run:
-    if not (Run(folder).has("config.json") and Run(folder).has(checkpoints.CHECKPOINT)):
+def source(folder: str) -> Run:
+    if not (Run(folder).has("config.json") and Run(folder).has(CHECKPOINT)):
         raise UserError(f"{folder} holds no run with weights: give --init a run's folder, or one run of a study.")
     return Run(folder)
 
 
 def defaults(typed: Settings, given: set[str]) -> Settings:
     """The earlier run's preset, and what its user chose beyond it. Its grader and instruction belong to its data."""
-    saved = _source(typed.init or "").settings
+    saved = source(typed.init or "").settings
     data = typed.data if "data" in given else saved.data
     usual = asdict(preset(saved.preset, data=saved.data))
     chosen = {name: value for name, value in asdict(saved).items() if value != usual[name]}
@@ -31,24 +28,14 @@ def defaults(typed: Settings, given: set[str]) -> Settings:
     return replace(replace(settings, **chosen), model=saved.model, rank=saved.rank)
 
 
-def as_begun(run: Run | None, settings: Settings, task: Task) -> tuple[Settings, Task]:
-    """Players that were trained before keep the prompts and the rounding that they learned with."""
-    if run and run.has("config.json"):
-        earlier = run
-    elif settings.init:
-        earlier = _source(settings.init)
-    else:
-        return settings, task
-    return replace(settings, round_attention=earlier.settings.round_attention), earlier.prompted(task)
-
-
 def _bases(settings: Settings, players: int) -> dict[str, str]:
-    return {chr(ord("a") + i): (i and settings.model_b) or settings.model for i in range(players)}
+    rivals = dict.fromkeys(ascii_lowercase[1:players], settings.model_b or settings.model)
+    return {"a": settings.model} | rivals
 
 
-def check(settings: Settings, arm: Any) -> None:
+def check(settings: Settings, arm: Arm) -> None:
     """Do that run's players fit this one? Another model of the same shape would take their weights without a word."""
-    run = _source(settings.init or "")
+    run = source(settings.init or "")
     saved, theirs = run.settings, _bases(run.settings, run.config["arm"]["players"])
     for name, base in _bases(settings, arm.players).items():
         if base != (trained := theirs.get(name, saved.model)) or settings.rank != saved.rank:
@@ -56,31 +43,20 @@ def check(settings: Settings, arm: Any) -> None:
                 f"{run.path} gives player {name.upper()} an adapter of rank {saved.rank} for {trained}: "
                 "leave out --model, --model-b and --rank."
             )
-    if (channel := rules.of(arm)["channel"]) not in (None, run.config["arm"]["channel"]):
-        raise UserError(f"The players of {run.path} cannot read the channel {channel}: start this arm without --init.")
-    warms_up = arm.coach and type(arm.coach).warm_up is not Coach.warm_up
-    warmed_up = run.config["arm"]["coach"] and run.has("warm_up.json")
-    if (warms_up or warmed_up) and rules.of(arm)["coach"] != run.config["arm"]["coach"]:
-        raise UserError(f"{run.path} and this arm differ in their warm-up, so in their format: leave out --init.")
-    run.verify()
+    new, old = rules.of(arm), run.config["arm"]
+    if new["game"] != old["game"]:
+        if "brief" in new["overrides"]:
+            raise UserError(f"The players of {run.path} cannot read the channel {new['game']}: leave out --init.")
+        taught_a_format = run.has("warm_up.json") and "brief" not in old["overrides"]
+        if taught_a_format or hasattr(arm.game, "warm_up"):
+            raise UserError(f"{run.path} and this arm differ in their warm-up, so in their format: leave out --init.")
+    resuming.verify(run)
 
 
-def inherit(run: Run, players: Sequence[Player], references: Mapping[Player, Player]) -> None:
-    """Give the players, and the references of the KL penalty, the weights that `run` starts with."""
-    if run.has(checkpoints.CHECKPOINT):  # it has begun, and needs the earlier run or the warm-up no more
-        if not references:
-            return
-        tensors = checkpoints.read(run.path / "snapshots" / "000000.safetensors")
-    else:
-        tensors = checkpoints.read(_source(players[0].settings.init or "").path / checkpoints.CHECKPOINT)
-        for name, fresh in checkpoints.weights(players[1:]).items():
-            if name not in tensors and (twin := f"a{name[1:]}") in tensors:  # a twin of A, with its usual noise
-                tensors[name] = tensors[twin] + fresh.detach().cpu() * name.endswith(".up")
-    checkpoints.set_weights(players, tensors)
-    anchor(references)
-
-
-def anchor(references: Mapping[Player, Player]) -> None:
-    """The KL penalty pulls towards the players as they are now."""
-    for player, reference in references.items():
-        reference._become(player)
+def inherit(game: Game) -> None:
+    """Give the players the weights of the earlier run. A player that it lacks is a twin of A, with its usual noise."""
+    tensors = checkpoints.read(source(game.settings.init or "").path / CHECKPOINT)
+    for name, fresh in checkpoints.weights(game.players[1:]).items():
+        if name not in tensors and (twin := f"a{name[1:]}") in tensors:
+            tensors[name] = tensors[twin] + fresh.detach().cpu() if name.endswith(".up") else tensors[twin]
+    checkpoints.set_weights(game.players, tensors)

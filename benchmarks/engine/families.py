@@ -22,7 +22,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 import agon  # noqa: E402
-from agonlib.engine import layout, models  # noqa: E402
+from agonlib import families, loading  # noqa: E402
 from agonlib.errors import UserError  # noqa: E402
 from agonlib.measure import export  # noqa: E402
 from agonlib.problems import tasks  # noqa: E402
@@ -98,19 +98,19 @@ def verdict(family: str) -> str:
     transformers.logging.disable_progress_bar()
     with suppress(Exception):  # a few configs have no whole defaults
         try:
-            layout.check(family, transformers.AutoConfig.for_model(family), "all but attention")
+            families.check(family, transformers.AutoConfig.for_model(family), "all but attention")
         except UserError as error:
             if "cannot build" not in str(error):  # that is the fault of the defaults, and the tiny config may do
                 return "refused"
     with tempfile.TemporaryDirectory() as folder:
         try:
             config = shrunk(transformers.AutoConfig.for_model(family))
-            assert layout.skeleton(config).num_parameters() < MOST_PARAMETERS
+            assert families.skeleton(config).num_parameters() < MOST_PARAMETERS
             torch.manual_seed(0)
             model = transformers.AutoModelForCausalLM.from_config(config).eval()
             model.generate(torch.tensor([[5, 6, 7]]), max_new_tokens=2)
             model.save_pretrained(folder)
-            transformers.AutoTokenizer.from_pretrained(models.POCKET).save_pretrained(folder)
+            transformers.AutoTokenizer.from_pretrained(loading.locate("pocket")).save_pretrained(folder)
             transformers.AutoModelForCausalLM.from_pretrained(folder, use_kernels=False)
         except Exception:
             return "untested, since transformers cannot run it at these sizes"

@@ -27,6 +27,7 @@ import shapes
 
 import agon
 from agonlib.engine import memory
+from agonlib.engine.player import FastPlayer
 from agonlib.problems import tasks
 from agonlib.rollouts import Prompt, Sampling
 from agonlib.settings import preset
@@ -53,6 +54,7 @@ def measure(folder: str, length: int, rows: int) -> str:
             replace(r.prompt, ids=r.prompt.ids[:PROMPT_TOKENS]),
             replace(r.completion, tokens=tokens),
         )
+    assert isinstance(player, FastPlayer)
     game.learn(player, rollouts[:1] if player.base.budget.must_checkpoint(length) else rollouts, 0)
 
     estimate, peak = player.base.budget.peak(rows, length, game.settings.rank), peak_bytes() - before

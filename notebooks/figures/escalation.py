@@ -18,7 +18,7 @@ def duels(records: Mapping[str, logs.Record]) -> Figure:
     figure, width = Figure((2.8 * len(records), 3.6)), 1 / len(records)
     for i, (title, record) in enumerate(records.items()):
         ax = figure.add_axes((i * width + 0.005, 0.17, width - 0.01, 0.75))
-        maze._draw_duel(ax, record)
+        maze.draw_duel(ax, record)
         ax.set_title(title, fontsize=11)
     return figure
 

@@ -17,8 +17,8 @@ from agonlib.analysis import report, summary
 from agonlib.analysis.arenas import maze as pictures
 from agonlib.analysis.results import Study
 from agonlib.arenas import maze
-from agonlib.engine.models import load_chat
 from agonlib.errors import UserError
+from agonlib.loading import load_chat
 from agonlib.responses import parse
 from agonlib.rollouts import Sampling
 from agonlib.store.runs import Run

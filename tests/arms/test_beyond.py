@@ -4,11 +4,10 @@ import itertools
 import json
 import random
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 import torch
-from conftest import PROBLEMS, QUICK, close, gradient, make_game, same_run, weights
+from conftest import PROBLEMS, QUICK, Said, close, gradient, make_game, rewards, same_run, weights
 
 import agon
 import eval as evaluate
@@ -54,7 +53,7 @@ def test_sampling_and_scoring_see_the_same_soft_tokens_and_only_the_challenger_l
         # The slow way: one row of embeddings through peft.
         ids = torch.tensor(r.prompt.ids + r.completion.tokens)
         embedded = b.base.decoder.embed_tokens(ids.clamp(min=0))
-        embedded[ids < 0] = b.reader.scale * b.reader.bridge(r.prompt.states)
+        embedded[ids < 0] = b.scale * b.bridge(r.prompt.states)
         b.base.peft.set_adapter(b.adapter)
         logits = b.base.peft(inputs_embeds=embedded[None]).logits[0, len(r.prompt.ids) - 1 : -1]
         slow = logits.log_softmax(-1)[range(len(r)), r.completion.tokens]
@@ -65,7 +64,7 @@ def test_sampling_and_scoring_see_the_same_soft_tokens_and_only_the_challenger_l
         monkeypatch.setattr(attention, "LONGEST", longest)
         game.backward(b, challenges, {})
         assert close(gradient(b), expected, 1e-3)
-    assert all(p.grad.any() for p in b.reader.parameters()) and all(p.grad is None for p in a.parameters)
+    assert all(p.grad.any() for p in b.bridge.parameters()) and all(p.grad is None for p in a.parameters)
 
 
 def test_the_controls_hand_over_another_problems_states_or_zeros(game):
@@ -89,7 +88,7 @@ def test_warming_up_teaches_both_players_and_keeps_them_apart():
     before = list(map(loss, game.players))
     assert warm_up.run(game)["rollouts"] == 128
     assert all(loss(reader) < old for reader, old in zip(game.players, before, strict=True))
-    assert 0 < (weights(game.players[0]) - weights(game.players[1])).abs().max() < 10 * agon.B_NOISE
+    assert 0 < (weights(game.players[0]) - weights(game.players[1])).abs().max() < 10 * agon.RIVAL_NOISE
 
 
 def test_a_latent_run_resumes_scores_its_controls_and_answers(tmp_path, monkeypatch, capsys):
@@ -120,20 +119,15 @@ def test_in_zero_sum_the_drafter_loses_exactly_the_bonus():
         assert sum(paid) == sum(plain) and paid[1] == agon.AGON[outcome][1]
 
 
-class Said(SimpleNamespace):
-    def __len__(self):
-        return self.tokens
-
-
 def test_under_any_weights_a_wrong_challenge_never_outranks_a_right_one():
     rng, paid = random.Random(0), {True: [], False: []}
     for _, correct in itertools.product(range(300), paid):
         draft, challenge = (
-            Said(summary=" ".join(rng.choices("ab+", k=6)), correct=c, well_formed=rng.random() < 0.5, tokens=n)
+            Said(summary=" ".join(rng.choices("ab+", k=6)), correct=c, well_formed=rng.random() < 0.5, length=n)
             for c, n in ((rng.random() < 0.5, 9), (correct, rng.randint(1, 80)))
         )
         settings = preset(length_weight=rng.choice([0, 1, 50]), diversity_weight=rng.choice([0, 1, 50]))
-        paid[correct].append(agon.rewards(agon.Duel(draft, challenge), agon.ARMS["diverse"], settings)[1])
+        paid[correct].append(rewards(agon.Duel(draft, challenge), agon.ARMS["diverse"], settings)[1])
     assert max(paid[False]) < min(paid[True]) and max(paid[True]) > 50
 
 

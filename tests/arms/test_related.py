@@ -20,11 +20,11 @@ from agonlib.analysis.results import Study
 from agonlib.arenas import maze
 from agonlib.arms import _teaching, _voting, confidence, critic, dialogue, process
 from agonlib.errors import UserError
+from agonlib.graders.steps import sentences
 from agonlib.problems import tasks
 from agonlib.responses import parse
 from agonlib.rollouts import Sampling
 from agonlib.settings import preset
-from agonlib.steps import sentences
 from agonlib.store.runs import Run
 from agonlib.task import Problem, Splits, fingerprint
 
@@ -114,7 +114,7 @@ def test_an_arm_says_what_a_file_lacks_before_a_study_begins(run_of, tmp_path, c
     needs = {"critic": "line", "imitate": "expert", "council": "votes", "self-label": "votes", "cache": "fast decoder"}
     for arm, named in needs.items():
         assert named in refusal(capsys, train.main, *flags, "--arm", "grpo", arm) and not any(tmp_path.iterdir())
-    (game := game_of("process", max_tokens=1)).coach.warm_up(game)
+    (game := game_of("process", max_tokens=1)).warm_up()
     assert "no well-formed response" in capsys.readouterr().err
     with pytest.raises(UserError, match="warm-up"):
         train.train(replace(settings_of("dialogue"), init=str(run_of("confidence"))), tmp_path)
@@ -126,9 +126,9 @@ def test_the_critic_sees_both_orders_and_is_paid_by_the_table(monkeypatch):
     decode = b.base.chat.tokenizer.decode
     for reply in "120x":
         monkeypatch.setattr(b, "sample", lambda prompts, _, x=reply: [said(game, x).completion] * len(prompts))
-        episodes = game.arm.plays.sample(game, *game.players, [PROBLEM] * 8, Sampling((0,), 2.0))
+        episodes = game.duels(*game.players, [PROBLEM] * 8, Sampling((0,), 2.0))
         game.score(episodes)
-        for answer, _, fresh in (e for e in episodes if e[0].answer != expert):
+        for answer, fresh in (e for e in episodes if e[0].answer != expert):
             place = "12"[not decode(fresh.prompt.ids).startswith(f"<user> draft : {expert} from")]
             wanted = {"0": (0.6, 0.55), "x": (0.6, 0), place: (0, 1)}.get(reply, (1, 0))
             assert (answer.reward - 0.5 * answer.well_formed, fresh.reward) == pytest.approx(wanted)
@@ -136,9 +136,10 @@ def test_the_critic_sees_both_orders_and_is_paid_by_the_table(monkeypatch):
     first = [r.right for r in critic.judge(b, [("from 0 to 2", expert, "0")] * 200, Sampling((0,)))]
     assert 0.35 < np.mean(first) < 0.65
 
-    game.coach.review(game, episodes)
-    later = game.arm.plays.sample(game, *game.players, [NEAR[0]] * 8, Sampling((1,)))
-    assert {(old.problem.text, fresh.problem.text) for _, old, fresh in later} == {(PROBLEM.text, NEAR[0].text)}
+    game.review(episodes)
+    later = game.duels(*game.players, [NEAR[0]] * 8, Sampling((1,)))
+    assert {old.problem.text for old in game.replayed} == {PROBLEM.text} and len(game.replayed) == 8
+    assert {fresh.problem.text for _, fresh in later} == {NEAR[0].text}
 
 
 def test_imitation_takes_the_gradient_of_the_experts_log_probability():
@@ -176,7 +177,7 @@ def test_a_label_is_a_majority_whether_or_not_it_is_right(arm, paid):
     duels = [(route(game, a), route(game, b, 1)) for a, b in ((x, x), (x, y), (y, y))]
     game.score(duels)
     assert [[r.reward - 0.5 for r in side] for side in zip(*duels, strict=True)] == paid
-    assert game.coach.review(game, duels)["the label is right"] == 0.5
+    assert game.review(duels)["the label is right"] == 0.5
     silent = said(game, "0")
     assert _voting.majority(game.task, [silent, silent, duels[0][0]]) is duels[0][0]
 
@@ -236,9 +237,9 @@ def test_a_dialogue_needs_both_voices_and_a_compound_both_parts():
     rollouts += [said(game, text, problem=both) for text in (f"{one} {other}", f"{one} {one}")]
     game.score([rollouts[:2], rollouts[2:]])
     assert [r.reward for r in rollouts] == [2.5, 2, 2.5, 0.5]
-    drawable = [drawn.can_draw({"problem": p.text}, {"play": None}) for p in (PROBLEM, both)]
+    drawable = [drawn.can_draw({"problem": p.text}, {"overrides": []}) for p in (PROBLEM, both)]
     assert drawable == [True, False]
-    assert [isinstance(p, dialogue.Compound) for p in game.coach.problems(game, 0)] == [False] * 7 + [True]
+    assert [isinstance(p, dialogue.Compound) for p in game.batch(0)] == [False] * 7 + [True]
 
 
 @pytest.mark.parametrize("arm, control", [("dialogue", "monologue"), ("process", "tags-only")])
@@ -248,10 +249,11 @@ def test_a_control_gets_as_much_warm_up_and_its_lessons_earn_the_format_reward(a
         for module in (dialogue, process):
             monkeypatch.setattr(module, "teach", lambda _, lessons, sampled: (lessons, sampled))
         game = game_of(name)
-        lessons, sampled = game.coach.warm_up(game)
+        lessons, sampled = game.warm_up()
         taught[name] = [lesson.prompt for lesson in lessons], sampled
         duels = [[said(game, lesson.text, problem=lesson.problem)] * 2 for lesson in lessons]
-        assert all(terms["format"] for paid in game.arm.pays(game, duels) for terms in paid)
+        game.pay(duels)
+        assert all(r.terms["format"] for duel in duels for r in duel)
     assert taught[arm] == taught[control] and taught[arm][0]
 
 
@@ -259,14 +261,14 @@ def test_a_council_goes_round_its_ring_and_votes_on_revisions():
     game = agon.Game(replace(agon.ARMS["council"], players=4), SMALL, preset("maze", **BRIEF))
     assert ["".join(p.name for p in game.roles(step)) for step in range(5)] == ["ab", "bc", "cd", "da", "ab"]
     problems, sampling = NEAR[:6], Sampling((0,))
-    *turns, voted = game.coach.answer(game, problems, sampling)
+    *turns, voted = game.answer(game.players, problems, sampling)
     for i, member in enumerate(game.players):
         for heard, revision in zip(turns[(i - 1) % 4], turns[4 + i], strict=True):
             assert revision.prompt == game.prompt(member, heard.problem, heard.summary)
     for winner, *cast in zip(voted, *turns[4:], strict=True):
         answers = [r.answer for r in cast if r.answer]
         assert answers.count(winner.answer) == max(map(answers.count, answers))
-    controls = game.coach.controls(game, problems, sampling)
+    controls = game.controls(game.players, turns[0], sampling)
     assert len(controls["vote"]) == len(turns) + 1 and {r.player for r in controls["misled"][3]} == {"base"}
 
 
@@ -276,11 +278,11 @@ def test_disputed_problems_come_back_in_proportion_and_settled_ones_do_not():
 
     def duels(problem, differing):
         draft = replace(right, prompt=game.prompt(game.players[0], problem))
-        return [(draft, wrong)] * differing + [(draft, right)] * (4 - differing)
+        return [agon.Duel(draft, wrong)] * differing + [agon.Duel(draft, right)] * (4 - differing)
 
-    game.coach.review(game, duels(NEAR[0], 3) + duels(NEAR[1], 1) + duels(NEAR[2], 4))
-    game.coach.review(game, duels(NEAR[2], 0))
-    drawn = [game.coach.problems(game, step)[0] for step in range(400)]
+    game.review(duels(NEAR[0], 3) + duels(NEAR[1], 1) + duels(NEAR[2], 4))
+    game.review(duels(NEAR[2], 0))
+    drawn = [game.batch(step)[0] for step in range(400)]
     assert set(drawn) == set(NEAR[:2]) and drawn.count(NEAR[0]) / 400 == pytest.approx(0.75, abs=0.06)
 
 
@@ -329,7 +331,7 @@ def test_the_recorded_study_has_three_seeds_of_each_arm_and_the_docs_print_it():
 
 
 def test_tags_voices_and_answers_are_found_under_a_real_template_that_thinks(tiny, monkeypatch):
-    task = tasks.load_task("arithmetic").withholding("value")
+    task = tasks.withholding(tasks.load_task("arithmetic"), preset(withhold="value"))
     text, problem = "<think>é</think>\nWe add 1 + 2 = 4 first. So it is 3.\n<answer>3</answer>", Problem("1 + 2?", "3")
     lessons = {}
     for module in (process, dialogue):
@@ -339,7 +341,7 @@ def test_tags_voices_and_answers_are_found_under_a_real_template_that_thinks(tin
         monkeypatch.setattr(module, "first_attempts", lambda *_, attempt=attempt: ([attempt], None))
         monkeypatch.setattr(game, "challenge", lambda *_, attempt=attempt: [attempt])
         monkeypatch.setattr(module, "teach", lambda _, taught, sampled: taught)
-        (lesson,) = game.coach.warm_up(game)
+        (lesson,) = game.warm_up()
         assert player.base.chat.decode(lesson.completion.tokens) == lesson.text
         lessons[module] = game, said(game, lesson.text, problem=problem)
     game, rollout = lessons[process]
@@ -350,7 +352,7 @@ def test_tags_voices_and_answers_are_found_under_a_real_template_that_thinks(tin
         ("<reflection> So it is 3.", 1),
     ]
     game, rollout = lessons[dialogue]
-    assert game.coach.voices(game.players[0], rollout.working) == ("We add 1 + 2 = 4 first. So it is 3.",) * 2
+    assert game.voices(game.players[0], rollout.working) == ("We add 1 + 2 = 4 first. So it is 3.",) * 2
     (place,) = confidence.answer_tokens(game.players[0], rollout)
     assert game.players[0].base.chat.tokenizer.decode(rollout.completion.tokens[place - 1 : place + 2]) == ">3<"
 

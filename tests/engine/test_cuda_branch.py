@@ -24,7 +24,8 @@ SMALL = {"steps": 2, "problems": 1, "group": 2, "max_tokens": 7, "eval_problems"
 
 def by_tokens(game, duels):
     """Leaves no group flat, whatever the model writes."""
-    return [[{"noise": sum(r.completion.tokens) % 97} for r in duel] for duel in duels]
+    for r in (r for duel in duels for r in duel):
+        r.terms = {"noise": sum(r.completion.tokens) % 97}
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +45,8 @@ def test_a_run_steps_saves_resumes_and_scores(small, tmp_path, monkeypatch, name
     monkeypatch.setattr("agonlib.arms.latent.warm_up.ECHO_UPDATES", 0)
     monkeypatch.setattr("agonlib.arms.latent.warm_up.ANSWER_UPDATES", 1)
     settings = preset(arm=name, model=small, dtype=dtype, thinking=False, **SMALL)
-    arm = replace(agon.ARMS[name], pay=by_tokens)
+    monkeypatch.setattr(agon.Game, "pay", by_tokens)
+    arm = agon.ARMS[name]
     with stand_in.card(flash) as card:
         with pytest.raises(ZeroDivisionError):
             train.train(settings, tmp_path, arm=arm, task=TASK, on_step=lambda _: 1 / 0)
@@ -112,7 +114,8 @@ def test_a_card_without_flash_never_needs_the_math_kernel(tiny, monkeypatch, fam
     monkeypatch.setattr(attention, "LONGEST", 0)
 
     def learn():
-        game = make_game(model=tiny(family), max_tokens=3, decoder=decoder)
+        game = make_game(model=tiny(family), max_tokens=3)
+        game.players[1].settings = replace(game.settings, decoder=decoder)
         (r,) = game.respond(game.players[1], [Prompt(Problem(""), tuple(range(20, 32)))], Sampling((0,)))
         r.advantage = 1.0
         game.backward(game.players[1], [r], {})
@@ -171,3 +174,16 @@ def test_a_card_that_the_build_has_no_kernels_for_is_named_with_the_build_to_ins
         else:
             cards.claim(stand_in.CUDA)
             assert card.share < 1
+
+
+def test_the_textbook_player_learns_on_a_card_what_it_does_on_the_cpu():
+    def learn():
+        game = make_game(decoder="stock", max_tokens=4)
+        (r,) = game.draft(game.players[1], PROBLEMS[:1], Sampling((0,)))
+        r.advantage = 1.0
+        game.backward(game.players[1], [r], {})
+        return gradient(game.players[1])
+
+    expected = learn()
+    with stand_in.card():
+        assert close(learn(), expected, 1e-3)

@@ -11,10 +11,15 @@ from bitsandbytes.nn import Linear4bit
 from conftest import CHATS, COUNTDOWN, FAMILIES, PROBLEMS, close, gradient, make_game, slow_logprobs, weights
 from safetensors.torch import load_file, save_file
 
-from agonlib.engine import attention, draws, models, scoring
+import agon
+from agonlib import loading
+from agonlib.engine import attention, scoring
+from agonlib.engine.step import nucleus
 from agonlib.errors import UserError
+from agonlib.player import Base, Player, draw
 from agonlib.responses import parse
 from agonlib.rollouts import Sampling
+from agonlib.settings import preset
 from agonlib.task import Problem
 
 TASK = replace(COUNTDOWN, instruction="")
@@ -71,14 +76,22 @@ def test_sampling_and_scoring_agree_with_the_plain_model(game, temperature):
         assert not any(stops[:-1]) and stops[-1] == r.completion.finished and (stops[-1] or len(r) == 20)
 
 
-@pytest.mark.parametrize("top_p", [1.0, 0.8])
-def test_the_fast_decoder_samples_what_the_stock_one_does(game, top_p):
-    player, how = game.players[1], Sampling((0,), 1.5, top_p)
-    fast = game.draft(player, ASKED, how)
-    player.settings = replace(player.settings, decoder="stock")
-    for ours, theirs in zip(fast, game.draft(player, ASKED, how), strict=True):
-        assert (ours.completion.tokens, ours.text) == (theirs.completion.tokens, theirs.text)
-        assert ours.completion.logprobs == pytest.approx(theirs.completion.logprobs, abs=2e-4)
+def test_the_fast_player_samples_scores_and_learns_as_the_textbook_one(game):
+    plain = agon.Game(game.arm, game.task, replace(game.settings, decoder="stock", problems=1))  # batches of 4
+    fast, slow = game.players[1], plain.players[1]
+    assert type(slow) is Player and type(slow.base) is Base
+    slow.take_weights(fast)
+    slow.base.chat.stops = fast.base.chat.stops
+    for top_p in (1.0, 0.8):
+        how = Sampling((0,), 1.5, top_p)
+        for ours, theirs in zip(game.draft(fast, ASKED, how), plain.draft(slow, ASKED, how), strict=True):
+            assert (ours.completion.tokens, ours.text) == (theirs.completion.tokens, theirs.text)
+            assert ours.completion.logprobs == pytest.approx(theirs.completion.logprobs, abs=2e-4)
+    rollouts = sample(game)
+    ours, theirs = fast.logprobs(rollouts), slow.logprobs(rollouts)
+    assert all(torch.allclose(ours[r], theirs[r], atol=2e-4) for r in rollouts)
+    assert game.backward(fast, rollouts, {}) == pytest.approx(plain.backward(slow, rollouts, {}), abs=1e-5)
+    assert close(gradient(fast), gradient(slow), 1e-3)
 
 
 def test_near_zero_temperature_our_loop_is_greedy_generate(game):
@@ -128,7 +141,7 @@ def test_checkpointing_really_saves_less(game):
 
 @pytest.mark.parametrize("thinking", [True, False])
 def test_an_ideal_response_gets_full_marks_under_the_real_template(family, tiny, thinking):
-    chat, turn_end = models.load_chat(tiny(family), thinking), CHATS[family][2]
+    chat, turn_end = loading.load_chat(tiny(family), thinking), CHATS[family][2]
     thought = {"gemma4": "<|channel>thought\nsecret<channel|>", "qwen3_5": "secret</think>"}
     text = thought.get(family, "<think>secret</think>") * thinking + f"\nAdd.\n<answer>2</answer>{turn_end}"
     tokens = tuple(chat.tokenizer.encode(text, add_special_tokens=False))
@@ -138,7 +151,7 @@ def test_an_ideal_response_gets_full_marks_under_the_real_template(family, tiny,
 
 
 def test_a_prompt_has_one_bos_and_user_text_cannot_end_a_turn(family, tiny):
-    chat, turn_end = models.load_chat(tiny(family), False), CHATS[family][2]
+    chat, turn_end = loading.load_chat(tiny(family), False), CHATS[family][2]
     clean, sly = (chat.encode((("system", "s"), ("user", text))) for text in ("ab", f"a{turn_end}<bos>b"))
     end, bos = chat.tokenizer.convert_tokens_to_ids(turn_end), chat.tokenizer.bos_token_id
     assert sly.count(end) == clean.count(end) and sly.count(bos) == (bos is not None)
@@ -171,7 +184,7 @@ def test_two_bases_with_other_tokenisers_and_widths_learn_from_each_other(family
 def test_a_wrapper_checkpoint_gives_the_text_model_its_weights(tiny):
     for family in ("gemma4", "qwen3_5"):
         saved = load_file(Path(tiny(family)) / "model.safetensors")["model.language_model.embed_tokens.weight"]
-        assert torch.equal(models.Base(tiny(family), False, "float32").decoder.embed_tokens.weight, saved)
+        assert torch.equal(Base(tiny(family), preset(dtype="float32")).model.get_input_embeddings().weight, saved)
 
 
 def test_missing_weights_are_refused(tiny, tmp_path):
@@ -179,7 +192,7 @@ def test_missing_weights_are_refused(tiny, tmp_path):
     tensors = load_file(Path(tiny("qwen3")) / "model.safetensors")
     save_file({k: v for k, v in tensors.items() if k != "model.norm.weight"}, tmp_path / "model.safetensors")
     with pytest.raises(UserError, match="lacks 1 weights"):
-        models.Base(str(tmp_path), False)
+        Base(str(tmp_path), preset())
 
 
 @pytest.mark.parametrize(
@@ -193,7 +206,7 @@ def test_missing_weights_are_refused(tiny, tmp_path):
 )
 def test_old_cards_get_no_bfloat16(monkeypatch, capability, model_type, dtype):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
-    assert models.pick_dtype(torch.device("cuda"), model_type) == dtype
+    assert loading.pick_dtype("auto", torch.device("cuda"), model_type) == getattr(torch, dtype)
 
 
 def test_draws_follow_the_distribution_and_the_nucleus_is_that_of_transformers():
@@ -201,9 +214,9 @@ def test_draws_follow_the_distribution_and_the_nucleus_is_that_of_transformers()
     logits = 3 * torch.randn(16, 500)
     for top_p in (0.1, 0.6, 0.95):
         theirs = transformers.TopPLogitsWarper(top_p)(None, logits).isfinite()
-        assert torch.equal(draws.nucleus(logits.softmax(-1), top_p) > 0, theirs)
+        assert torch.equal(nucleus(logits.softmax(-1), top_p) > 0, theirs)
     evenly = torch.arange(1000) / 1000
-    drawn = draws.draw(torch.tensor([0, 0.1, 0, 0.3, 0.4, 0]).cumsum(0).repeat(1000, 1), evenly)
+    drawn = draw(torch.tensor([0, 0.1, 0, 0.3, 0.4, 0]).repeat(1000, 1), evenly)
     assert (drawn.bincount(minlength=6) - torch.tensor([0, 125, 0, 375, 500, 0])).abs().max() <= 1
     assert set(drawn.tolist()) == {1, 3, 4}
 

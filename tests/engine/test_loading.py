@@ -14,9 +14,10 @@ from conftest import COUNTDOWN, PROBLEMS, make_game
 from huggingface_hub.utils import are_progress_bars_disabled
 
 import train
-from agonlib.engine import cards, models
+from agonlib import loading
+from agonlib.engine import cards
 from agonlib.errors import UserError
-from agonlib.problems import sources, tasks
+from agonlib.problems import screening, sources
 from agonlib.rollouts import Completion, Prompt, Sampling
 from agonlib.settings import preset
 from agonlib.task import Problem, Splits
@@ -97,11 +98,12 @@ def test_a_template_that_always_opens_the_thinking_is_followed(tiny, tmp_path, m
 
 def test_a_download_shows_its_progress():
     transformers.logging.enable_progress_bar()
-    models.load_config("pocket")
+    loading.load_config("pocket")
     assert not are_progress_bars_disabled() and not transformers.logging.is_progress_bar_enabled()
 
 
-def test_a_response_ends_with_the_context_and_a_prompt_beyond_it_gets_one_line(tiny, tmp_path):
+@pytest.mark.parametrize("decoder", ["auto", "stock"])
+def test_a_response_ends_with_the_context_and_a_prompt_beyond_it_gets_one_line(tiny, tmp_path, decoder):
     shutil.copytree(tiny("qwen3"), tmp_path, dirs_exist_ok=True)
     size = {
         "hidden_size": 64,
@@ -112,7 +114,7 @@ def test_a_response_ends_with_the_context_and_a_prompt_beyond_it_gets_one_line(t
     }
     config = transformers.OPTConfig(vocab_size=259, max_position_embeddings=16, eos_token_id=0, **size)
     transformers.OPTForCausalLM(config).save_pretrained(tmp_path)  # its positions are a table, which has an end
-    game = make_game(task=replace(COUNTDOWN, instruction=""), model=str(tmp_path))
+    game = make_game(task=replace(COUNTDOWN, instruction=""), model=str(tmp_path), decoder=decoder)
     game.players[0].base.chat.stops = frozenset({300})  # never drawn
     prompts = [Prompt(Problem(""), (9,) * length) for length in (12, 3, 12, 5)]
     assert list(map(len, game.respond(game.players[0], prompts, Sampling((0,))))) == [4, 13, 4, 11]
@@ -123,7 +125,7 @@ def test_a_response_ends_with_the_context_and_a_prompt_beyond_it_gets_one_line(t
 def test_a_problem_that_leaves_no_room_in_the_context_is_left_out_before_training(capsys):
     long, short = Problem("use 1 " * 1100, "1"), COUNTDOWN.splits.test[0]
     task = replace(COUNTDOWN, splits=Splits([long, short], [], [short]))
-    assert tasks.prepare(task, preset(max_prompt_tokens=5000)).splits.train == [short]
+    assert screening.prepare(task, preset(max_prompt_tokens=5000)).splits.train == [short]
     assert "half of the model's context of 2048" in capsys.readouterr().err
 
 

@@ -21,7 +21,8 @@ from conftest import (
 )
 
 import agon
-from agonlib.engine import cpu, distributed, memory, player, scoring
+from agonlib import loading
+from agonlib.engine import cpu, memory, player, scoring
 from agonlib.errors import UserError
 from agonlib.store.runs import Run
 
@@ -30,10 +31,9 @@ TORCHRUN += ["--local-addr=localhost"]
 # Both processes play every problem, then learn from their own share of it.
 SHARDED = """
 import sys, torch, agon
-from agonlib.engine import distributed
+from agonlib.team import team
 from agonlib.problems import tasks
 from agonlib.settings import preset
-distributed.join()
 task = tasks.load_task("countdown")
 game = agon.Game(agon.ARMS["agon"], task, preset(group=4, dtype="float32"))
 problems, b, gaps = task.batch(0, 0, 5), game.players[1], []
@@ -45,12 +45,12 @@ for flat in ([], problems[1::2]):
         r.advantage *= r.problem not in flat
     game.backward(b, everyone, {})
     alone = torch.cat([p.grad.flatten() for p in b.parameters])
-    mine = [r for r in everyone if r.problem in distributed.share(problems)]
+    mine = [r for r in everyone if r.problem in team().share(problems)]
     game.backward(b, mine, {})
-    distributed.average([p.grad for p in b.parameters], sum(map(len, mine)))
+    team().average(b.parameters, sum(map(len, mine)))
     gaps.append(((torch.cat([p.grad.flatten() for p in b.parameters]) - alone).norm() / alone.norm()).item())
-gaps = distributed.gather(gaps)
-if distributed.RANK == 0:
+gaps = team().gather(gaps)
+if team().first:
     print(gaps)
 import train
 flags = sys.argv[1:]
@@ -179,7 +179,7 @@ def test_what_the_backward_pass_keeps_grows_with_the_length_and_holds_no_logits(
 class TestOnCuda:
     @pytest.fixture(autouse=True)
     def on_the_card(self, monkeypatch):
-        monkeypatch.setattr(distributed, "device", real_device)
+        monkeypatch.setattr(loading, "device", real_device)
 
     @pytest.mark.parametrize("unpack", [True, False])
     @pytest.mark.parametrize("family", FAMILIES)

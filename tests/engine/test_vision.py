@@ -23,8 +23,8 @@ import train
 from agonlib.analysis.results import Study
 from agonlib.arenas import shapes
 from agonlib.errors import UserError
-from agonlib.measure import _tasks
-from agonlib.problems import sources, tasks
+from agonlib.measure import saved
+from agonlib.problems import kinds, screening, sources, tasks
 from agonlib.rollouts import Sampling
 from agonlib.settings import preset
 from agonlib.store.runs import Run
@@ -102,7 +102,9 @@ def test_a_file_of_pictures_trains_is_scored_blank_and_predicts(model, file, tmp
     brief = "--steps 1 --problems 1 --group 2 --max-tokens 3 --no-examples --dtype float32".split()  # noqa: SIM905
     train.main([*brief, "--data", str(file), "--model", model, "--out", str(run := tmp_path / "run")])
     assert "agon-blank" in Run(run).read("outcomes.json")["methods"]
-    assert sum(Run(run).config["problems"][part] for part in tasks.PARTS) == 12  # one question, and no duplicate
+    assert (
+        sum(Run(run).config["problems"][part] for part in ("train", "validation", "test")) == 12
+    )  # one question, and no duplicate
     plain = transformers.AutoModelForImageTextToText.from_pretrained(model)
     adapted = PeftModel.from_pretrained(plain, run / "adapters" / "b")
     assert all(p.any() for name, p in adapted.named_parameters() if "lora_B" in name)
@@ -113,12 +115,12 @@ def test_a_file_of_pictures_trains_is_scored_blank_and_predicts(model, file, tmp
     blind = tasks.task_of(preset(data=str(file))).splits
     assert "WITHOUT their image" in " ".join(blind.notes) and not blind.train[0].image
     with pytest.raises(UserError, match="cannot show to pocket"):
-        tasks.prepare(tasks.task_of(Run(run).settings), preset())
+        screening.prepare(tasks.task_of(Run(run).settings), preset())
 
 
 @pytest.mark.parametrize("grader", ["math", "text", "choice"])
 def test_a_file_with_pictures_gets_examples_about_pictures_in_its_graders_form(file, grader):
-    seen, blind = (tasks.task_for(sources.load(str(file), sees=lambda x=x: x), grader=grader) for x in (True, False))
+    seen, blind = (kinds.task_for(sources.load(str(file), sees=lambda x=x: x), grader=grader) for x in (True, False))
     assert len(seen.examples) > 1 and not set(seen.examples) & set(blind.examples)
     for example in seen.examples:
         named = re.search(rf"{example.answer}\) (.*)", example.problem)[1] if grader == "choice" else example.answer
@@ -131,7 +133,7 @@ def test_new_problems_are_asked_with_the_examples_of_training(model, file, tmp_p
     train.main([*brief, "--data", str(file), "--model", model, "--out", str(tmp_path / "run")])
     trained = tasks.task_of((run := Run(tmp_path / "run")).settings)
     file.unlink()  # predicting does without it
-    assert _tasks.for_new_problems(run).examples == trained.examples
+    assert saved.task_for_new_problems(run).examples == trained.examples
 
 
 @pytest.mark.parametrize("damage, cause", [(None, "missing"), (b"<html>", "broken"), (slice(200), "broken")])

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from agonlib.graders import choice, text
-from agonlib.problems import tasks
+from agonlib.problems import kinds, tasks
 from agonlib.responses import parse
 from agonlib.task import Problem, Splits
 
@@ -106,7 +106,7 @@ def test_a_hedge_is_wrong_under_every_grader(grader):
     ],
 )
 def test_the_golds_choose_the_grader(golds, kind):
-    task = tasks.task_for(Splits([Problem("Q?", gold) for gold in golds.split(" ¦ ")], [], []))
+    task = kinds.task_for(Splits([Problem("Q?", gold) for gold in golds.split(" ¦ ")], [], []))
     assert (
         task.kind == kind
         and task.splits.why.startswith(f"{kind}, since")
@@ -123,8 +123,8 @@ def test_the_math_grader_leaves_out_a_gold_that_is_a_sentence():
 
 def test_options_choose_the_choice_grader_unless_another_is_named():
     splits = Splits([PETS, Problem("Which? (A) 1 (B) 2", "B"), Problem("Q?", "7")], [], [])
-    task = tasks.task_for(splits)
+    task = kinds.task_for(splits)
     assert task.kind == "choice" and list(task.unusable(splits.train)) == splits.train[2:]
     for grader in "math", "text":
-        task = tasks.task_for(splits, grader=grader)
+        task = kinds.task_for(splits, grader=grader)
         assert task.kind == grader and task.verdict(PETS, "a cat") and not task.verdict(PETS, "a dog")

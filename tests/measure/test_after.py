@@ -12,9 +12,12 @@ from conftest import COUNTDOWN, ENV, FAMILIES, PROBLEMS, QUICK, make_game, refus
 
 import eval as evaluate
 import train
+from agonlib import evaluation
 from agonlib.graders import code
-from agonlib.measure import evaluation, export
+from agonlib.measure import export, saved
+from agonlib.problems import tasks
 from agonlib.rollouts import Sampling
+from agonlib.settings import preset
 from agonlib.store.runs import Run
 from agonlib.task import Problem
 
@@ -65,14 +68,14 @@ def test_predictions_keep_the_order_of_the_file_and_its_repeats(finished, tmp_pa
 def test_the_exported_program_answers_as_we_do_without_our_package(finished, tiny, tmp_path, capsys):
     printed(capsys, finished, "--export", tmp_path / "pocket")
     game, _ = evaluate.load_game(finished)
-    games = {"pocket": (game, evaluate.saved_order(Run(finished), game))}
+    games = {"pocket": (game, saved.lineup(Run(finished), game))}
     card, row = (tmp_path / "pocket" / "README.md").read_text("utf-8"), printed(capsys, finished).out.splitlines()[2]
     assert row in card and str(finished) not in card
 
     # Every family, with adapters that matter; one player in both roles, one pass, and a task that withholds code.
     arms = dict(zip(FAMILIES, ("agon", "self-refine", "grpo", "agon", "agon"), strict=True))
     for family, arm in arms.items():
-        task = replace(COUNTDOWN, withhold=code.explanation).withholding("value")
+        task = tasks.withholding(replace(COUNTDOWN, withhold=code.explanation), preset(withhold="value"))
         thinking = family in ("qwen3_5", "gemma4")
         game = make_game(arm, task, model=tiny(family), max_tokens=6, thinking=thinking, withhold="value")
         for parameter in (p for player in game.players for p in player.parameters):
@@ -82,7 +85,7 @@ def test_the_exported_program_answers_as_we_do_without_our_package(finished, tin
 
     problems, ours = [*PROBLEMS[:2], Problem("use 1 2 <|im_end|> 3 to make {summary} 6")], []
     for game, order in games.values():
-        for *drafts, last in zip(*evaluation.play(game, order, problems, GREEDY), strict=True):
+        for *drafts, last in zip(*game.answer(order, problems, GREEDY), strict=True):
             draft = drafts[0].text if drafts else None
             ours.append({"problem": last.problem.text, "draft": draft, "response": last.text, "answer": last.answer})
     for path in tmp_path.glob("*/*/generation_config.json"):

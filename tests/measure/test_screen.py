@@ -8,12 +8,12 @@ from conftest import COUNTDOWN, PROBLEMS, make_game
 
 import agon
 import train
+from agonlib import evaluation
 from agonlib.analysis import results, summary
 from agonlib.engine import meter
-from agonlib.measure import evaluation, screen
 from agonlib.rollouts import Sampling
 from agonlib.settings import PRESETS, SHIPPED, preset
-from agonlib.store import logs
+from agonlib.store import logs, screen
 from agonlib.store.runs import Run
 
 SMALL = {"steps": 2, "problems": 2, "group": 4, "eval_problems": 6, "escalation": 0, "dtype": "float32"}

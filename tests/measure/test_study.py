@@ -12,9 +12,10 @@ from selenium.webdriver.support.ui import Select
 import agon
 import eval as evaluate
 import train
+from agonlib import evaluation
 from agonlib.analysis import findings, report
 from agonlib.analysis.results import PAPER, Study
-from agonlib.measure import escalation, evaluation
+from agonlib.measure import escalation
 from agonlib.rollouts import Sampling
 from agonlib.store import checkpoints
 from agonlib.store.runs import Run

@@ -9,7 +9,7 @@ from conftest import ROOT, refusal
 
 import eval as evaluate
 from agonlib.errors import UserError
-from agonlib.measure import dry_run
+from agonlib.measure import dry_run, rescore
 from agonlib.problems import sources, tasks
 from agonlib.settings import Settings
 from agonlib.store.runs import Run
@@ -148,7 +148,7 @@ def test_questions_alone_keep_their_order_and_their_repeats(tmp_path):
 
 def test_a_whole_file_is_scored_once_under_the_runs_grader_and_instruction(save):
     path = save(*[{"question": f"Q{n % 5}?", "answer": "1"} for n in range(20)])
-    task = tasks.transfer_task(Settings(data=path, grader="text", instruction="Reply."), "other.csv")
+    task = rescore.transfer_task(Settings(data=path, grader="text", instruction="Reply."), "other.csv")
     assert (len(task.splits.test), task.kind, task.instruction) == (5, "text", "Reply.")
     assert "repeat a held-out problem: 15" in task.splits.notes[0]
 

@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 
 from agonlib.errors import UserError
-from agonlib.problems import _workbook, sources, tables
+from agonlib.problems import sources, tables, workbook
 
 SHEET = "xl/worksheets/sheet1.xml"
 
@@ -75,7 +75,7 @@ def test_what_is_not_read_is_named(book, tmp_path):
 )
 def test_beyond_a_limit_it_is_refused(book, tmp_path, monkeypatch, edit, message):
     for name, limit in ("MAX_UNPACKED", 2**20), ("MAX_TAGS", 9000), ("MAX_SHEET_ROWS", 100):
-        monkeypatch.setattr(_workbook, name, limit)
+        monkeypatch.setattr(workbook, name, limit)
     with pytest.raises(UserError, match=message) as caught:
         list(tables.read_rows(saved(book, tmp_path, edit), {"question", "answer"}))
     assert "a.xlsx" in str(caught.value) and "\n" not in str(caught.value)

@@ -6,10 +6,10 @@ Its only edits are the upgrade steps of CHANGELOG.md.
 import sys
 
 import agon
-from agonlib import routes
 from agonlib.analysis.results import Study
 from agonlib.arenas import countdown
 from agonlib.arms.latent import bridge
+from agonlib.measure import routes
 from agonlib.rollouts import Sampling
 from agonlib.settings import preset
 from agonlib.store.runs import Run
@@ -33,13 +33,13 @@ def main(folder):
 
     duels = game.play(problems[:2], 0)
     game.score(duels)
-    assert all(agon.rewards(d, harsh, settings) == (d.draft.reward, d.challenge.reward) for d in duels)
+    assert all(d.challenge.terms["other_words"] == other_words(d, settings) for d in duels)
 
     loaded, steps = load_game(folder, task)
     ours, theirs = (g.cascade(*g.players, problems[:2], Sampling((0,))) for g in (game, loaded))
     assert steps == 2 and [d.challenge.text for d in ours] == [d.challenge.text for d in theirs]
 
-    silent = agon.Game(agon.Arm(agon.NO_BONUS, channel=agon.ARMS["latent"].channel), task, settings)
+    silent = agon.Game(agon.Arm(agon.NO_BONUS, game=agon.ARMS["latent"].game), task, settings)
     assert all(bridge.soft_ids(duel.challenge.prompt) for duel in silent.round(problems[:1], 0).duels)
     print("The program ran to its end.")
 

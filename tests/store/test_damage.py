@@ -11,7 +11,7 @@ from conftest import ROOT, refusal, same_run
 import eval as evaluate
 import train
 from agonlib.errors import UserError
-from agonlib.store import checkpoints
+from agonlib.store import checkpoints, resuming
 from agonlib.store.runs import Run
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
@@ -64,7 +64,7 @@ def test_any_flipped_bit_or_cut_is_noticed(copy):
         for damaged in (sound[:i], sound[:i] + bytes([byte ^ 1 << rng.randrange(8)]) + sound[i + 1 :]):
             path.write_bytes(damaged)
             with pytest.raises(UserError, match="checkpoint.safetensors is damaged"):
-                Run(copy).verify()
+                resuming.verify(Run(copy))
 
 
 def test_a_kill_between_any_two_writes_raises_no_false_alarm(copy, monkeypatch):
@@ -72,9 +72,9 @@ def test_a_kill_between_any_two_writes_raises_no_false_alarm(copy, monkeypatch):
     real, checked = checkpoints.write_atomically, []
 
     def write(path, content):
-        Run(copy).verify()
+        resuming.verify(Run(copy))
         real(path, content)
-        checked.append(Run(copy).verify())
+        checked.append(resuming.verify(Run(copy)))
 
     monkeypatch.setattr(checkpoints, "write_atomically", write)
     for parameter in checkpoints.weights(game.players).values():
@@ -89,5 +89,5 @@ def test_a_resumed_folder_of_format_1_stays_one_and_keeps_the_bytes_of_its_adapt
     game, step = evaluate.load_game(run.path)
     checkpoints.save(run, game.players, step, step)
     assert (run.path / ADAPTER).read_bytes() == (release / ADAPTER).read_bytes()
-    run.verify()
+    resuming.verify(run)
     assert run.config["format_version"] == 1 and run.read("outcomes.json")["step"] == step

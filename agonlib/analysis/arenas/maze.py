@@ -49,7 +49,7 @@ def routes(record: logs.Record) -> tuple[list[int], list[int], int | None]:
     return draft, challenge, draft[shared - 1] if shared and draft != challenge else None
 
 
-def _draw_duel(ax: Any, record: logs.Record, shown: tuple[float, float] = (1, 1)) -> None:
+def draw_duel(ax: Any, record: logs.Record, shown: tuple[float, float] = (1, 1)) -> None:
     """`shown` is the share of each route that has been walked."""
     (start, goal), (*both, parting) = maze.cells(record["problem"]), routes(record)
     _draw_map(ax, goal)
@@ -70,13 +70,13 @@ def _draw_duel(ax: Any, record: logs.Record, shown: tuple[float, float] = (1, 1)
 
 def can_draw(record: logs.Record, rules: dict[str, Any]) -> bool:
     """Not a compound of problems, nor a play of an arm's own, in which a response may be no route."""
-    return len(maze.cells(record["problem"])) == 2 and not rules["play"]
+    return len(maze.cells(record["problem"])) == 2 and "duels" not in rules["overrides"]
 
 
 def duel(record: logs.Record) -> Figure:
     """A line of transcripts.jsonl: both routes from the dot to the star, where they part, and what each was paid."""
     figure = Figure((3.0, 3.5))
-    _draw_duel(figure.add_axes((0, 0.16, 1, 0.84)), record)
+    draw_duel(figure.add_axes((0, 0.16, 1, 0.84)), record)
     return figure
 
 
@@ -151,7 +151,7 @@ def figures(study: Study, arm: str) -> Iterator[tuple[str, str, Figure]]:
 
 def _frames(study: Study, arm: str) -> Iterator[tuple[Figure, int]]:
     """Each with its milliseconds. At each validation step, the nearest duel that was kept is walked."""
-    reached, rules = _reached(study, arm), study._first(arm)[0].config["arm"]
+    reached, rules = _reached(study, arm), study.first(arm)[0].config["arm"]
     duels = [record for record in study.logs(arm, "transcripts.jsonl")[0] if can_draw(record, rules)]
     curve, liked = climb.validated(study, arm), ["repaired", "both_right", "both_wrong", "spoiled"]
     if not (duels and curve):
@@ -172,7 +172,7 @@ def _frames(study: Study, arm: str) -> Iterator[tuple[Figure, int]]:
         record = min(duels, key=lambda d: (abs(d["step"] - step), liked.index(d["outcome"])))  # noqa: B023
         for shown in ((1 / 3, 0), (2 / 3, 0), (1, 0), (1, 1 / 3), (1, 2 / 3), (1, 1)):
             left.clear()
-            _draw_duel(left, record, shown)
+            draw_duel(left, record, shown)
             left.set_title(f"A duel at step {record['step']}")
             yield figure, 1100 if shown[1] == 1 else 140
 

@@ -2,25 +2,36 @@
 
 from collections.abc import Sequence
 
+from agon import Arm, Game
 from agonlib.arms.latent import bridge, warm_up
-from agonlib.engine.player import Player
-from agonlib.engine.seams import Channel, Game
-from agonlib.rollouts import Prompt, Rollout
+from agonlib.player import Player
+from agonlib.rollouts import Prompt, Rollout, Sampling, Stages
+from agonlib.settings import Settings
+from agonlib.task import Problem, Task
 
 
-class Latent(Channel):
-    def attach(self, game: Game) -> None:
-        bridge.attach(game)
+class Latent(Game):
+    def __init__(self, arm: Arm, task: Task, settings: Settings) -> None:
+        super().__init__(arm, task, settings)
+        bridge.attach(self)
 
-    def warm_up(self, game: Game) -> dict[str, int]:
-        return warm_up.run(game)
+    def player_class(self) -> type[Player]:
+        return bridge.Reader
 
-    def brief(self, game: Game, challenger: Player, prompts: list[Prompt], drafts: Sequence[Rollout]) -> list[Prompt]:
-        # The untrained base has no bridge, and reads the text.
-        return bridge.brief(game, challenger, [p.problem for p in prompts], drafts) if challenger.reader else prompts
+    def warm_up(self) -> dict[str, int]:
+        return warm_up.run(self)
 
-    def controls(self, game: Game, challenger: Player, drafts: Sequence[Rollout]) -> dict[str, list[Prompt]]:
-        return bridge.controls(game, challenger, drafts)
+    def brief(self, challenger: Player, problems: Sequence[Problem], drafts: Sequence[Rollout]) -> list[Prompt]:
+        if not challenger.adapter:  # the untrained base has no bridge, and reads the text
+            return super().brief(challenger, problems, drafts)
+        states = bridge.summary_states(bridge.rival_of(self, challenger), drafts)
+        return [bridge.with_states(self, challenger, *pair) for pair in zip(problems, states, strict=True)]
+
+    def controls(self, lineup: Sequence[Player], drafts: list[Rollout], sampling: Sampling) -> dict[str, Stages]:
+        return {
+            name: (drafts, self.respond(lineup[-1], prompts, sampling.then("challenge")))
+            for name, prompts in bridge.controls(self, lineup[-1], drafts).items()
+        }
 
 
-CHANGES = {"channel": Latent()}
+CHANGES = {"game": Latent}

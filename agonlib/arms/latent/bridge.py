@@ -7,19 +7,23 @@ warm_up.py teaches the bridge its first words.
 """
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
 
+from agon import Game
+from agonlib.arms._hidden import fast
 from agonlib.engine import attention
-from agonlib.engine.player import Player
+from agonlib.engine.player import FastPlayer
 from agonlib.engine.prefill import pad
-from agonlib.engine.seams import Game
 from agonlib.errors import UserError
+from agonlib.player import Player, Scored
 from agonlib.responses import THINK_CLOSE
-from agonlib.rollouts import Prompt, Rollout
+from agonlib.rollouts import Completion, Prompt, Rollout, Sampling
 from agonlib.task import Problem, fingerprint
 
 CHUNK = 4  # states for each soft token
@@ -39,26 +43,54 @@ class Bridge(nn.Module):
         return self.layers(states)
 
 
-class Reader(nn.Module):
-    """Embeds a batch in which a negative id stands for a soft token."""
+@dataclass(frozen=True)
+class SoftPrompt(Prompt):
+    states: Tensor = field(compare=False)  # what its negative ids stand for
 
-    def __init__(self, bridge: nn.Module, decoder: Any) -> None:
-        super().__init__()
-        self.bridge, self.held = bridge, (decoder,)  # in a tuple, the decoder does not become a part of this module
-        with torch.no_grad():
-            self.scale = decoder.embed_tokens(torch.arange(100, device=decoder.device)).float().std().item()
 
-    def forward(self, ids: Tensor, prompts: Sequence[Prompt]) -> dict[str, Tensor]:
-        decoder, soft, words = self.held[0], ids < 0, ids.clamp(min=0)
-        if not soft.any():
-            return {"input_ids": ids}
-        states = {i: s for p in prompts if p.states is not None for i, s in zip(soft_ids(p), p.states, strict=True)}
-        tokens = self.scale * self.bridge(torch.stack([states[i] for i in ids[soft].tolist()]).to(ids.device))
-        embedded = decoder.embed_tokens(words)
-        inputs = {"inputs_embeds": embedded.masked_scatter(soft[..., None], tokens.to(embedded.dtype))}
-        if getattr(decoder, "hidden_size_per_layer_input", 0):  # Gemma 4 also looks each token up for each layer
-            inputs["per_layer_inputs"] = decoder.get_per_layer_inputs(words)
-        return inputs
+class Reader(FastPlayer):
+    """A player in whose prompts a negative id stands for a soft token."""
+
+    def adopt(self, bridge: Bridge) -> None:
+        """The bridge is trained and saved with the adapter."""
+        self.bridge = bridge.to(self.base.device)
+        self.scale = self.base.decoder.embed_tokens(torch.arange(100, device=self.base.device)).float().std().item()
+        self.named_parameters |= dict(bridge.named_parameters("bridge"))
+        self.optimizer.add_param_group({"params": list(bridge.parameters())})
+        self.optimizer.register_step_pre_hook(_slow_the_bridge)
+
+    def sample(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[Completion]:
+        with self.reading(prompts):
+            return super().sample(prompts, sampling)
+
+    def scored(self, rollouts: Sequence[Rollout]) -> Iterator[Scored]:
+        with self.reading([rollout.prompt for rollout in rollouts]):
+            yield from super().scored(rollouts)
+
+    def reading(self, prompts: Sequence[Prompt]) -> RemovableHandle:
+        """For as long as it lasts, the decoder gets embeddings in place of these prompts' negative ids."""
+        soft_prompts = [prompt for prompt in prompts if isinstance(prompt, SoftPrompt)]
+        states = {i: s for prompt in soft_prompts for i, s in zip(soft_ids(prompt), prompt.states, strict=True)}
+
+        def embed(decoder: Any, args: Any, inputs: dict[str, Any]) -> Any:
+            ids = inputs.get("input_ids")
+            if ids is None or not states or not (soft := ids < 0).any():
+                return None
+            words = ids.clamp(min=0)
+            tokens = self.scale * self.bridge(torch.stack([states[i] for i in ids[soft].tolist()]).to(ids.device))
+            embedded = decoder.embed_tokens(words)
+            embedded = embedded.masked_scatter(soft[..., None], tokens.to(embedded.dtype))
+            inputs = inputs | {"input_ids": None, "inputs_embeds": embedded}
+            if getattr(decoder, "hidden_size_per_layer_input", 0):  # Gemma 4 also looks each token up for each layer
+                inputs["per_layer_inputs"] = decoder.get_per_layer_inputs(words)
+            return args, inputs
+
+        return self.base.decoder.register_forward_pre_hook(embed, with_kwargs=True)
+
+
+def _slow_the_bridge(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+    adapter, bridge = optimizer.param_groups
+    bridge["lr"] = PACE * adapter["lr"]
 
 
 def soft_ids(prompt: Prompt) -> list[int]:
@@ -69,23 +101,23 @@ def rival_of(game: Game, player: Player) -> Player:
     return game.players[0] if player is game.players[-1] else game.players[-1]
 
 
-def attach(game: Game, make_bridge: Callable[[int, int], nn.Module] = Bridge) -> None:
-    """Give each player a bridge from its rival's width to its own. It is trained and saved with the adapter."""
+def attach(game: Game) -> None:
+    """Give each player a bridge from its rival's width to its own."""
     if game.settings.kl:
         raise UserError("The latent arm has no reference policy for a KL penalty: leave out --kl.")
     for player in game.players:
+        assert isinstance(player, Reader)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(fingerprint(f"{game.settings.seed} bridge"))
-            bridge = make_bridge(rival_of(game, player).base.config.hidden_size, player.base.config.hidden_size)
-        player.adopt(Reader(bridge.to(player.base.device), player.base.decoder), PACE)
+            player.adopt(Bridge(fast(rival_of(game, player)).base.config.hidden_size, player.base.config.hidden_size))
 
 
 @torch.no_grad()
 def summary_states(drafter: Player, drafts: Sequence[Rollout]) -> list[Tensor]:
     """For each draft, [soft tokens, CHUNK, D]: the normalised output of the layer at DEPTH over its summary."""
-    base, rows, found = drafter.base, [], list[Tensor]()
+    base, rows, found = fast(drafter).base, [], list[Tensor]()
     for draft in drafts:
-        text = draft.text.removeprefix("<think>" * base.chat.opens_thinking)
+        text = draft.text.removeprefix(base.chat.opening)
         private = text[: max((match.end() for match in THINK_CLOSE.finditer(text)), default=0)]
         thought, summary = (base.chat.tokenizer.encode(x, add_special_tokens=False) for x in (private, draft.summary))
         summary = summary[-drafter.settings.max_prompt_tokens :]
@@ -113,12 +145,7 @@ def with_states(game: Game, reader: Player, problem: Problem, states: Tensor) ->
     at = attention.common(ids, game.prompt(reader, problem, "0").ids)
     # Equal states get equal ids and others do not, so prefix trees share exactly what they may.
     soft = [-1 - int.from_bytes(hashlib.sha256(chunk.numpy().tobytes()).digest()[:7]) for chunk in states]
-    return Prompt(problem, (*ids[:at], *soft, *ids[at:]), states)
-
-
-def brief(game: Game, challenger: Player, problems: Sequence[Problem], drafts: Sequence[Rollout]) -> list[Prompt]:
-    states = summary_states(rival_of(game, challenger), drafts)
-    return [with_states(game, challenger, problem, own) for problem, own in zip(problems, states, strict=True)]
+    return SoftPrompt(problem, (*ids[:at], *soft, *ids[at:]), states)
 
 
 def controls(game: Game, challenger: Player, drafts: Sequence[Rollout]) -> dict[str, list[Prompt]]:

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 from tqdm.auto import trange
 
+from agon import Game
 from agonlib.arms._teaching import imitate
 from agonlib.arms.latent import bridge as latent
 from agonlib.engine.muon import Muon
-from agonlib.engine.player import Player
-from agonlib.engine.seams import Game
+from agonlib.player import Player
 from agonlib.rollouts import Rollout, Sampling
 from agonlib.task import Problem
 
@@ -36,7 +36,7 @@ def lessons(game: Game, reader: Player, problems: Sequence[Problem]) -> list[Les
     sampling = Sampling((settings.seed, "warm-up", reader.name), settings.temperature, top_p=1.0)
     drafts = game.draft(latent.rival_of(game, reader), problems, sampling)
     prompts = [game.prompt(reader, draft.problem, draft.summary) for draft in drafts]
-    opening = "<think> " * (chat.thinking and not chat.opens_thinking)
+    opening = "<think> " if chat.thinking and not chat.opening else ""
     echoes = [tuple(chat.tokenizer.encode(opening + d.summary, add_special_tokens=False)) for d in drafts]
     begun = [replace(prompt, ids=prompt.ids + echo) for prompt, echo in zip(prompts, echoes, strict=True)]
     rests = game.respond(reader, begun, sampling)
@@ -74,7 +74,7 @@ def teach(game: Game, reader: Player, source: Player, taught: Sequence[Lesson]) 
         if step < ECHO_UPDATES * settings.steps:
             rollouts = [echoes[i] for i in places]
         else:  # a few plain drafts keep it from forgetting its other role
-            batch, few = [taught[i] for i in places], size // 4 * (source is reader)
+            batch, few = [taught[i] for i in places], size // 4 if source is reader else 0
             rollouts = answers(game, reader, source, batch[few:]) + [lesson.draft for lesson in batch[:few]]
         if imitate(reader, rollouts):
             lr = settings.lr * min(1, (step + 1) / 5, 2 * (1 - step / updates))
@@ -95,5 +95,6 @@ def run(game: Game) -> dict[str, int]:
     tokens = sum(teach(game, reader, source, taught[reader]) for reader, source in sources.items())
     if b not in sources:
         for name, parameter in b.named_parameters.items():  # B keeps the noise that it started with
-            parameter.data = a.named_parameters[name].data + parameter.data * name.endswith(".up")
+            noise = parameter.data if name.endswith(".up") else 0
+            parameter.data = a.named_parameters[name].data + noise
     return {"rollouts": 2 * count * len(sources), "tokens_trained": tokens}

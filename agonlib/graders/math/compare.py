@@ -9,14 +9,17 @@ from typing import Any
 
 import sympy
 
-from agonlib.graders.math._question import ORDERED as ORDERED
-from agonlib.graders.math._question import wants_order
-from agonlib.graders.math._regions import LIST, RELATION, in_any_order, is_region, same_region, scalar
-from agonlib.graders.math._regions import endpoint as endpoint
-from agonlib.graders.math._regions import region as region
-from agonlib.graders.math._regions import solutions as solutions
 from agonlib.graders.math.algebra import Unreadable, equal, expression, proportional
 from agonlib.graders.math.plain import last_place, number, rational, same_unit, settle, slack, with_unit
+from agonlib.graders.math.question import wants_order
+from agonlib.graders.math.regions import (
+    LIST,
+    RELATION,
+    in_any_order,
+    is_region,
+    same_region,
+    scalar,
+)
 from agonlib.graders.math.text import END, REMARK, enclosed, named, split, without_lead
 
 

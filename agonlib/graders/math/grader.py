@@ -4,10 +4,10 @@ import os
 import re
 from collections.abc import Sequence
 
-from agonlib.graders._options import options_of, pick
-from agonlib.graders.math._question import without_domain, without_label
 from agonlib.graders.math.plain import is_words, number, settle
+from agonlib.graders.math.question import without_domain, without_label
 from agonlib.graders.math.text import squeeze, tidy, unboxed
+from agonlib.graders.options import options_of, pick
 from agonlib.graders.workers import Pool
 from agonlib.task import Problem
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from fractions import Fraction
 
-from agonlib.graders.math._question import wanted_units, wants_percent
+from agonlib.graders.math.question import wanted_units, wants_percent
 from agonlib.graders.math.text import (
     HEDGE,
     LETTER_UNITS,
@@ -32,11 +32,11 @@ NOTHING = [
     re.compile(r"\\emptyset|(?:the )?empty set|no (?:real )?solutions?", re.IGNORECASE),
     re.compile(r"dne|(?:it |the limit )?does(?: not|n't) exist", re.IGNORECASE),
 ]
-_ENDLESS = re.compile(
+ENDLESS = re.compile(
     r"\+? ?\\infty|(?:there (?:are|is) )?(?:infinite(?:ly many)?|an infinite number(?: of)?)(?: [a-z]+s| of them)?",
     re.IGNORECASE,
 )
-_CODE = re.compile(r"(?=.*[A-Za-z)]\d)[A-Z][A-Za-z\d()]*")  # H2O or B12: a product would put its digits first
+CODE = re.compile(r"(?=.*[A-Za-z)]\d)[A-Z][A-Za-z\d()]*")  # H2O or B12: a product would put its digits first
 DECIMAL = r"(?:[1-9]\d{0,2}(?:,\d{3})+|[1-9]\d{0,2}(?: \d{3})+|\d+)(?:\.\d*)?|\.\d+"
 COUNTED = r"(?:\d+\^\{-?\d+\}|\(-\d+\)\^\{\d+\}|\d+!|\\binom\{\d+\}\{\d+\})"  # 2^{10}, 5!, a binomial coefficient
 
@@ -166,7 +166,7 @@ def same_number(gold: Number, answer: Number, question: str) -> bool:
 
 def is_words(gold: str) -> bool:
     """A gold whose letters are not to be multiplied: a word, a phrase, a choice, a Roman numeral."""
-    if re.fullmatch(r"\(?[A-Z]\)|[A-HJ]|[A-Z]{2,}|[ivx]{2,}", gold) or _CODE.fullmatch(gold) and "(" not in gold[:2]:
+    if re.fullmatch(r"\(?[A-Z]\)|[A-HJ]|[A-Z]{2,}|[ivx]{2,}", gold) or CODE.fullmatch(gold) and "(" not in gold[:2]:
         return True
     return bool(re.fullmatch(r"(?:[^\W\d_]|[ '.-])+", gold)) and any(map(is_word, re.split("[ '.-]", gold)))
 
@@ -199,7 +199,7 @@ def settle(gold: str, answer: str, question: str) -> bool | None:
     for synonyms in NOTHING:
         if synonyms.fullmatch(gold):
             return bool(synonyms.fullmatch(without_lead(answer)))
-    if _ENDLESS.fullmatch(gold) and (_ENDLESS.fullmatch(answer) or _ENDLESS.fullmatch(without_lead(answer))):
+    if ENDLESS.fullmatch(gold) and (ENDLESS.fullmatch(answer) or ENDLESS.fullmatch(without_lead(answer))):
         return True
     if is_words(gold):
         return same_words(gold, answer)

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from agonlib.problems._rows import Row, Tally, Unusable, nested, tidy
+from agonlib.problems.rows import Row, Tally, Unusable, nested, tidy
 
 CHATS = ("prompt", "messages", "conversations", "conversation", "chat")
 # Shown before the question, in this order. `input` follows it.

@@ -16,7 +16,7 @@ import openpyxl
 from openpyxl.utils import escape, range_boundaries
 
 from agonlib.errors import UserError
-from agonlib.problems._rows import HEAD_LINES, Row, Tally, find_header, one_line, wanted_cells
+from agonlib.problems.rows import HEAD_LINES, Row, Tally, find_header, one_line, wanted_cells
 
 MAX_UNPACKED = 256 * 2**20  # bytes
 MAX_PARTS = 2000  # files in the archive

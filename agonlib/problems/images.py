@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agonlib.errors import UserError
-from agonlib.problems._rows import Row, Tally, filled, nested, one_line
+from agonlib.problems.rows import Row, Tally, filled, nested, one_line
 from agonlib.settings import PRESETS
 
 if TYPE_CHECKING:

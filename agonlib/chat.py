@@ -1,13 +1,15 @@
 """From messages to token ids and back, for any model's tokeniser."""
 
+import math
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
 from jinja2 import TemplateError
 
 from agonlib.responses import ANSWER_CLOSE, ANSWER_OPEN, THINK_CLOSE, THINK_OPEN
-from agonlib.rollouts import Prompt
+from agonlib.rollouts import Completion, Prompt
 from agonlib.settings import Settings
 from agonlib.task import Problem, Task, Turns
 
@@ -33,14 +35,15 @@ class Chat:
         self.stop = control[turn_end[0]] if turn_end else tokenizer.eos_token_id  # for a response that we write
 
         # Some templates open the thinking themselves, so that the response holds only the closing tag.
-        self.opens_thinking = THINK_OPEN.search(THINK_CLOSE.split(self.render([question]))[-1]) is not None
-        self.thinking |= self.opens_thinking  # and some do so even when they are asked not to
+        self.opening = ""
+        if THINK_OPEN.search(THINK_CLOSE.split(self.render([question]))[-1]):
+            self.opening, self.thinking = "<think>", True  # some do so even when they are asked not to
 
     def render(self, messages: list[dict[str, Any]], reply: bool = True) -> str:
         if not self.tokenizer.chat_template:
             end = {"assistant": self.tokenizer.eos_token or ""}
             turns = "".join(f"{m['role'].title()}:\n{m['content']}{end.get(m['role'], '')}\n\n" for m in messages)
-            return turns + "Assistant:\n" * reply
+            return turns + "Assistant:\n" if reply else turns
         try:
             return self.tokenizer.apply_chat_template(
                 messages, tokenize=False, add_generation_prompt=reply, enable_thinking=self.thinking
@@ -75,4 +78,12 @@ class Chat:
     def decode(self, tokens: tuple[int, ...]) -> str:
         # Special tokens are not skipped wholesale, since think tags may be among them.
         text = self.control.sub("", self.tokenizer.decode(tokens[:-1] if tokens[-1] in self.stops else tokens))
-        return "<think>" * self.opens_thinking + text
+        return self.opening + text
+
+    def completion(self, tokens: Sequence[int], logprobs: list[float]) -> Completion:
+        """What a row of a batch sampled, up to its first stop token."""
+        length = next((i + 1 for i, token in enumerate(tokens) if token in self.stops), len(tokens))
+        ids, logprobs = tuple(tokens[:length]), logprobs[:length]
+        if math.isnan(sum(logprobs)):
+            raise FloatingPointError("the model's output is not finite")
+        return Completion(ids, logprobs, ids[-1] in self.stops, self.decode(ids))

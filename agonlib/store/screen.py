@@ -6,11 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from tqdm.auto import tqdm
 
+from agon import Game
 from agonlib import plugins
-from agonlib.engine import distributed
-from agonlib.engine.seams import Game
-from agonlib.measure import evaluation, progress
 from agonlib.store import checkpoints, logs
+from agonlib.team import team
 
 
 def duration(seconds: float) -> str:
@@ -19,12 +18,23 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
 
 
+def validation_due(game: Game, done: int, steps: int) -> bool:
+    every = game.settings.eval_every
+    return bool(every and game.task.splits.validation) and (done % every == 0 or done == steps)
+
+
+def validated(game: Game) -> int:
+    """The number of problems that a validation asks."""
+    settings = game.settings
+    return len(game.task.splits.validation[: settings.eval_problems][: settings.validation_problems])
+
+
 def responses_to_score(game: Game, done: int, steps: int) -> int:
     """About how many responses validation, the test and the probes will take, after `done` steps."""
     settings, players, passes = game.settings, len(game.players), 1 + game.arm.cascade
-    validations = sum(progress.due(game, step, steps) for step in range(done + 1, steps + 1))
+    validations = sum(validation_due(game, step, steps) for step in range(done + 1, steps + 1))
     orders = 2 if players > 1 else 0
-    validation = (validations + orders) * passes * len(evaluation.validation_problems(game))
+    validation = (validations + orders) * passes * validated(game)
     tested = len(game.task.splits.test)
     # The untrained pair, each player alone, and the cascade's second pass.
     test = (2 + players + 1) * min(tested, settings.eval_problems) * settings.eval_samples
@@ -45,7 +55,7 @@ class Screen:
 
     def show_start(self, validation: Mapping[str, float]) -> None:
         """The score before training. Its time tells how long the later scoring will take."""
-        problems = len(evaluation.validation_problems(self.game))
+        problems = validated(self.game)
         responses = problems * (1 + self.game.arm.cascade) + len(self.game.task.followed) * len(self.game.players)
         self.seconds_a_response = (time.monotonic() - self.began) / responses
         self.say(f"Before training: {validation['validation/pass@1']:.0%} of {problems} validation problems.")
@@ -57,7 +67,7 @@ class Screen:
             desc=f"{plugins.label(settings.arm)}, seed {settings.seed}",
             total=self.end,
             initial=self.start,
-            disable=distributed.RANK > 0,
+            disable=not team().first,
             mininterval=0.1 if sys.stderr.isatty() else 10,  # a log file wants few redraws
         )
         self.began = time.monotonic()

@@ -4,6 +4,8 @@ import re
 from fractions import Fraction
 from typing import NamedTuple
 
+from agonlib.task import Problem, Task
+
 
 class Step(NamedTuple):
     at: int  # where it begins in the text
@@ -44,3 +46,8 @@ def sentences(text: str) -> list[Step]:
     """A step is a line, a sentence or a clause. Only its arithmetic is checked, so most faults go unseen."""
     found = re.finditer(r"\S(?:[^\n.,;!?]|[.,;!?](?=\S))*[.,;!?]?", text)
     return [Step(step.start(), step[0].strip(), _false_equation(step[0])) for step in found]
+
+
+def steps_of(task: Task, problem: Problem, text: str) -> list[Step]:
+    """The task's own steps, or else the sentences."""
+    return task.steps(problem, text) if task.steps else sentences(text)

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from agonlib.graders._options import options_of, pick
-from agonlib.graders.math.plain import _CODE, _ENDLESS, NOTHING, number
+from agonlib.graders.math.plain import CODE, ENDLESS, NOTHING, number
 from agonlib.graders.math.text import FUNCTIONS, GREEK, is_word, tidy
+from agonlib.graders.options import options_of, pick
 from agonlib.task import Problem
 
 NEUTRAL = re.compile(r"(?i)(?:yes|no|true|false|none|unknown|undefined|missing|na)\.?")
@@ -28,11 +28,11 @@ def is_text(gold: str) -> bool:
     """Whether a gold is a name, a phrase or a code, and no number or formula."""
     if re.search(r"[\\$=^<>{}]", gold) or is_sentence(gold):
         return False
-    if DIGITS_AS_TEXT.fullmatch(gold) or _CODE.fullmatch(gold):
+    if DIGITS_AS_TEXT.fullmatch(gold) or CODE.fullmatch(gold):
         return True
     if re.match(r"\W*\d", gold):  # "12 eggs", but "4 July 1776"
         return bool(re.search(r"\b[A-Z][a-z]{2}", gold))
-    if any(words.fullmatch(gold) for words in (*NOTHING, _ENDLESS, MATH_WORDS)):
+    if any(words.fullmatch(gold) for words in (*NOTHING, ENDLESS, MATH_WORDS)):
         return False
     words = [word for word in re.findall(r"[^\W\d_]+", gold) if not MATH_WORDS.fullmatch(word)]
     return any(is_word(word) or NAME.fullmatch(word) for word in words)

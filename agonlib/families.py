@@ -1,4 +1,4 @@
-"""What a model's config alone tells: whether Agon can train it, and which of its layers go into 4 bits."""
+"""Where families of models differ: which ones train, how each loads, and which of its layers go into 4 bits."""
 
 import copy
 import re
@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 import torch
 import transformers
+from bitsandbytes.functional import dequantize_4bit
+from bitsandbytes.nn import Linear4bit, Params4bit
 from transformers.pytorch_utils import Conv1D
 
 from agonlib.errors import UserError
@@ -13,7 +15,7 @@ from agonlib.settings import SHIPPED, Settings
 
 LINEAR = torch.nn.Linear, Conv1D  # GPT-2 stores its linear layers transposed, in a class of their own
 SEEING = "idefics3"  # the model type of SmolVLM
-PLAIN = ("llama", "qwen2", "qwen3", "granite", "granitemoehybrid")  # the families whose layers step.py knows
+OVERFLOW_IN_FP16 = ("gemma", "qwen3_5")
 # These load as causal language models, but read both ways, serve another model, or use their layers' weights directly.
 UNFIT = (
     "bert-generation",
@@ -65,19 +67,44 @@ def is_rounded(path: str, rounded: Rounded) -> bool:
 def unrounded(config: Any, rounded: Rounded) -> list[str]:
     """The modules that bitsandbytes is to skip."""
     if config.model_type == SEEING:
-        return ["model.vision_model", "model.connector", "lm_head"] + [".*self_attn"] * (rounded != "all")
+        outside = ["model.vision_model", "model.connector", "lm_head"]
+        return outside if rounded == "all" else [*outside, ".*self_attn"]
     model = _as_loaded(config)
     wanted = {path for path in linears(model) if is_rounded(path, rounded)}
     return [path for path, layer in model.named_modules() if isinstance(layer, LINEAR) and path not in wanted]
 
 
-def has_plain_layers(config: Any) -> bool:
-    """Is every layer full attention with fixed rotary positions, and one dense MLP?"""
-    if config.model_type not in PLAIN or getattr(config, "num_local_experts", None):
-        return False
-    full = all(type(layer) is transformers.DynamicLayer for layer in transformers.DynamicCache(config=config).layers)
-    rotary = getattr(config, "position_embedding_type", "rope") == "rope"
-    return full and rotary and (config.rope_parameters or {}).get("rope_type") not in ("dynamic", "longrope")
+def loader(config: Any) -> tuple[Any, dict[str, Any]]:
+    """The class whose `from_pretrained` loads this model, and its options."""
+    if config.model_type == SEEING:
+        return transformers.AutoModelForImageTextToText, {}
+    if config.model_type == "gemma4":
+        # The auto class would load the vision and audio towers too, and the text class alone would match no key.
+        keys = {r"^model\.language_model\.": "model."}
+        return transformers.Gemma4ForCausalLM, {"config": config.text_config, "key_mapping": keys}
+    return transformers.AutoModelForCausalLM, {}
+
+
+def standardise(model: Any, config: Any, dtype: torch.dtype) -> None:
+    """Give GPT-2 ordinary linear layers. Give a checkpoint that was saved in 4 bits a dense head, and our dtype."""
+    for path, module in list(model.named_modules()):
+        if isinstance(module, Conv1D):
+            model.set_submodule(path, _linear(module.weight.T.contiguous(), module.bias))
+        if isinstance(module, Linear4bit):
+            module.compute_dtype = module.weight.quant_state.dtype = dtype
+    if isinstance(head := model.get_output_embeddings(), Linear4bit):
+        weight = dequantize_4bit(head.weight.data, head.weight.quant_state)
+        model.set_output_embeddings(_linear(weight, head.bias))
+    if hasattr(config, "quantization_config"):
+        for parameter in model.parameters():
+            if not isinstance(parameter, Params4bit):
+                parameter.data = parameter.data.to(dtype)
+
+
+def _linear(weight: torch.Tensor, bias: Any) -> torch.nn.Linear:
+    layer = torch.nn.Linear(weight.shape[1], weight.shape[0], device="meta")
+    layer.weight, layer.bias = torch.nn.Parameter(weight), bias
+    return layer
 
 
 def check(name: str, config: Any, rounded: Rounded) -> None:

@@ -1,6 +1,8 @@
 """Find an answer's value in prose, however it is spelled: to measure the leak, and for `--withhold value`."""
 
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from fractions import Fraction
 
 _MASK = "[withheld]"
@@ -107,3 +109,13 @@ def mask(summary: str, answer: str | None) -> str:
             pieces += [summary[position:start], _MASK]
         position = max(position, end)
     return "".join(pieces) + summary[position:]
+
+
+@dataclass(frozen=True)
+class Masked:
+    """A task's `withhold` under `--withhold value`: its own, and then the answer's value too."""
+
+    own: Callable[[str, str | None], str]
+
+    def __call__(self, summary: str, answer: str | None) -> str:
+        return mask(self.own(summary, answer), answer)

@@ -1,18 +1,23 @@
 """An arm or a task is one new file, and a saved run gives back the rules that it was trained by."""
 
 import json
+import math
+import re
 import shutil
+import statistics
 import warnings
 from dataclasses import replace
 
 import pytest
-from conftest import COUNTDOWN, PROBLEMS, QUICK, ROOT, make_game, python
+import torch
+from conftest import COUNTDOWN, PROBLEMS, QUICK, ROOT, close, gradient, make_game, python, rules_of
 
 import agon
+import agonlib
 import eval as evaluate
 import train
 from agonlib.analysis import report
-from agonlib.engine.seams import Channel
+from agonlib.arms._teaching import settled
 from agonlib.errors import UserError
 from agonlib.settings import preset
 from agonlib.store import logs, migrations, rules
@@ -20,16 +25,19 @@ from agonlib.store.runs import Run
 
 REPLY = '''
 """The drafter has the last word."""
-from agonlib.engine.seams import Play
+import agon
 
-def reply(game, drafter, challenger, problems, sampling):
-    drafts, challenges = zip(*game.cascade(drafter, challenger, problems, sampling))
-    return list(zip(drafts, challenges, game.challenge(drafter, challenges, sampling.then("reply"))))
+class LastWord(agon.Game):
+    def duels(self, drafter, challenger, problems, sampling):
+        drafts, challenges = zip(*self.cascade(drafter, challenger, problems, sampling))
+        return list(zip(drafts, challenges, self.challenge(drafter, challenges, sampling.then("reply"))))
 
-def by_seat(game, episodes):
-    return [[{"right": 2 * r.correct, "seat": seat} for seat, r in enumerate(episode)] for episode in episodes]
+    def pay(self, duels):
+        for duel in duels:
+            for seat, r in enumerate(duel):
+                r.terms = {"right": 2 * r.correct, "seat": seat}
 
-CHANGES = {"play": Play(reply, ("draft", "challenge", "reply")), "pay": by_seat}
+CHANGES = {"game": LastWord}
 '''
 SUMS = """
 from matplotlib.figure import Figure
@@ -66,7 +74,8 @@ def test_an_arm_with_its_own_play_and_a_task_with_its_own_picture_are_one_file_e
     run = Run(tmp_path / "run")
     last = run.lines("transcripts.jsonl")[0]["challenge"]
     assert last["player"] == "a" and last["terms"] == {"right": 2 * last["correct"], "seat": 2}
-    assert (run.config["arm"]["play"], run.config["arm"]["pay"]) == ("reply", "by_seat")
+    assert (run.config["arm"]["game"], run.config["arm"]["overrides"]) == ("LastWord", ["duels", "pay"])
+    assert run.config["versions"]["agon"] == agonlib.__version__
     page = (run.path / "report.html").read_text(encoding="utf-8")
     assert "(right) + 2 (seat)" in page and "adds &lt;twice&gt;" in page
     assert report._embedded((run.path / "picture.png").read_bytes(), "sums") in page
@@ -101,12 +110,13 @@ def test_a_saved_run_gives_back_its_own_rules_and_names_the_code_that_it_lacks(t
     with warnings.catch_warnings(action="error", category=UserWarning):
         assert evaluate.load_game(tmp_path, replace(COUNTDOWN, kind="own"), harsh)[0].arm == harsh
 
-    class Whisper(Channel):
-        pass
+    class Whisper(agon.Game):
+        def brief(self, challenger, problems, drafts):
+            return []
 
     run = Run(tmp_path)
-    run.write("config.json", run.config | {"arm": rules.of(replace(harsh, channel=Whisper()))})
-    with pytest.raises(UserError, match="the channel Whisper"):
+    run.write("config.json", run.config | {"arm": rules.of(replace(harsh, game=Whisper))})
+    with pytest.raises(UserError, match="the game Whisper"):
         evaluate.load_game(tmp_path)
 
 
@@ -114,4 +124,41 @@ def test_every_arm_survives_being_saved():
     for arm in agon.ARMS.values():
         assert rules.restore(json.loads(json.dumps(rules.of(arm))), *agon.ARMS.values()) == (arm, [])
     first = {"format_version": 1, "settings": {}, "arm": {"channel": "agonlib.latent"}}
-    assert migrations.config(first)["arm"].items() <= rules.of(agon.ARMS["latent"]).items()
+    assert migrations.config(first)["arm"] == {"game": "Latent", "overrides": ["brief"]}
+
+
+def example(name):
+    """A file that docs/code.md asks the reader to save."""
+    page = (ROOT / "docs" / "code.md").read_text(encoding="utf-8")
+    return re.search(rf"`{name}`:\n\n```python\n(.*?)```", page, re.DOTALL)[1]
+
+
+def test_the_docs_arms_change_the_advantages_and_the_loss_and_no_other_arm(tmp_path):
+    (tmp_path / "variants.py").write_text(example("variants.py"))
+    settings, logp = preset(group=4, dtype="float32"), torch.zeros(1, 1, requires_grad=True)
+    dr_grpo, clip_higher = (train.find_arm(f"{tmp_path / 'variants.py'}:{x}") for x in ("dr_grpo", "clip_higher"))
+    game, plain = agon.Game(dr_grpo, COUNTDOWN, settings), make_game("grpo")
+    assert type(plain) is agon.Game and len(game.players) == 1
+    duels = game.play(PROBLEMS[:1], 0)
+    rollouts = [r for duel in duels for r in duel]
+    for i, r in enumerate(rollouts):
+        r.verdict = settled(i < 3)
+    game.score(duels)
+    mean = statistics.fmean(r.reward for r in rollouts)
+    assert [r.advantage for r in rollouts] == pytest.approx([r.reward - mean for r in rollouts])
+    game.backward(game.players[0], rollouts, {})
+    plain.backward(plain.players[0], rollouts, {})
+    share = sum(map(len, rollouts)) / (2 * settings.problems * settings.group * settings.max_tokens)
+    assert close(gradient(game.players[0]), share * gradient(plain.players[0]))
+
+    def slope(arm, ratio):
+        inputs = logp - math.log(ratio), torch.ones(1, 1), torch.ones(1, 1), 1, None
+        return torch.autograd.grad(rules_of(arm, settings).loss(logp, inputs[0].detach(), *inputs[1:]), logp)[0].item()
+
+    assert slope(agon.ARMS["agon"], 1.25) == 0 == slope(clip_higher, 1.3) and slope(clip_higher, 1.25) < 0
+
+
+def test_a_game_that_is_no_subclass_is_refused(tmp_path):
+    (tmp_path / "mine.py").write_text("import agon\narm = agon.Arm(agon.AGON, game=dict)")
+    with pytest.raises(UserError, match="subclass of agon.Game"):
+        train.find_arm(str(tmp_path / "mine.py"))

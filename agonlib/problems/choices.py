@@ -4,8 +4,8 @@ import re
 from string import ascii_uppercase
 
 from agonlib.errors import UserError
-from agonlib.graders._options import options_in, pick
-from agonlib.problems._rows import Row, Tally, Unusable, filled, nested, tidy
+from agonlib.graders.options import options_in, pick
+from agonlib.problems.rows import Row, Tally, Unusable, filled, nested, tidy
 
 LISTS = ("choices", "options", "answer_choices", "answer_options", "alternatives", "candidates", "endings")
 # "option_b" is the option that the row calls "b".

@@ -1,0 +1,87 @@
+"""Run a user's Python file, and take its task or its arm."""
+
+import math
+import runpy
+import sys
+import traceback
+from contextlib import redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from agonlib.errors import UserError
+from agonlib.plugins import existing, name_in
+from agonlib.task import Problem, Splits, Task
+
+if TYPE_CHECKING:
+    import agon
+
+T = TypeVar("T")
+
+
+def _failure(path: Path, error: BaseException) -> str:
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+    return f"{path} failed{f' at line {lines[-1]}' if lines else ''} ({type(error).__name__}: {error})"
+
+
+def load(spec: str, default: str, kind: type[T]) -> T:
+    """Run the user's file, and take the named object from it."""
+    path, name = existing(spec), name_in(spec) or default
+    if (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)  # it may import its neighbours, as a script does
+    try:
+        with redirect_stdout(sys.stderr):  # standard output may be JSON
+            defined = runpy.run_path(str(path), run_name=f"agon_file_{path.stem}")
+    except (Exception, SystemExit) as error:
+        raise UserError(f"{_failure(path, error)}: mend it.") from error
+    if not isinstance(defined.get(name), kind):
+        found = ", ".join(key for key, value in defined.items() if isinstance(value, kind))
+        cure = f"write {path}:NAME, with one of {found}" if found else f"add `{name} = {kind.__name__}(...)` to it"
+        raise UserError(f"{path} has no {kind.__name__} named {name!r}: {cure}.")
+    return defined[name]
+
+
+def load_task(spec: str) -> Task:
+    """A user's task, checked. Its grader is tried now, since mending the file later would cost the run."""
+    task, path, warned = load(spec, "task", Task), existing(spec), set[type]()
+    if not isinstance(splits := task.splits, Splits):
+        raise UserError(f"The task in {path} has no Splits: write Task(split_by_hash(problems), grade).")
+    problems = splits.everything
+    for problem in problems:
+        if not (isinstance(problem, Problem) and isinstance(problem.text, str) and isinstance(problem.answer, str)):
+            raise UserError(f"{path} has the problem {problem!r:.80}: write Problem(text, answer) with two strings.")
+    if problems and (gold := problems[0].answer):
+        try:
+            task.verdict(problems[0], gold)
+        except Exception as error:
+            raise UserError(f"{_failure(path, error)} on grading the gold answer {gold!r:.40}: mend it.") from error
+
+    def grade(problem: Problem, answer: str) -> float | None:
+        try:
+            return task.grade(problem, answer)
+        except UserError:
+            raise
+        except Exception as error:  # a model writes anything, and one odd answer must not end hours of training
+            if type(error) not in warned:
+                warned.add(type(error))
+                print(f"warning: {_failure(path, error):.400}. Such answers earn nothing.", file=sys.stderr)
+            return None
+
+    return replace(task, grade=grade)
+
+
+def load_arm(spec: str) -> "agon.Arm":
+    """A user's arm, if its table is whole and its game is one."""
+    import agon
+
+    arm = load(spec, "arm", agon.Arm)
+    if arm.game and not (isinstance(arm.game, type) and issubclass(arm.game, agon.Game)):
+        raise UserError(f"The game of {spec} is {arm.game!r:.60}: give a subclass of agon.Game, and do not call it.")
+    if arm.game and arm.game.pay is not agon.Game.pay:
+        return arm  # it may have no use for a table
+    for cell in agon.AGON:
+        paid = arm.rewards.get(cell) if isinstance(arm.rewards, dict) else None
+        numbers = isinstance(paid, tuple | list) and [isinstance(x, int | float) and math.isfinite(x) for x in paid]
+        if numbers != [True, True]:
+            raise UserError(f"The table of {spec} pays {paid} for {cell}: give each of its four cells two numbers.")
+    return arm

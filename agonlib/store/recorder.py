@@ -1,0 +1,151 @@
+"""All that a run writes down and shows, in an order that makes a kill harmless at any moment."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import asdict
+from typing import Any, Self
+
+from filelock import FileLock, Timeout
+
+import agon
+from agonlib import plugins
+from agonlib.errors import UserError
+from agonlib.rollouts import Round, Sampling
+from agonlib.store import checkpoints, logs, rules
+from agonlib.store.runs import CHECKPOINT, Run
+from agonlib.store.screen import Screen, validation_due
+from agonlib.task import fingerprint
+from agonlib.team import team
+
+
+def facts(game: agon.Game) -> dict[str, Any]:
+    """For config.json, beside the settings: what was in effect, and what resuming must find unchanged."""
+    base, splits = game.players[0].base, game.task.splits
+    parts = {"train": splits.train, "validation": splits.validation, "test": splits.test}
+    digest = fingerprint(repr([fingerprint(repr(problem)) for problem in splits.everything]))
+    return {
+        "arm": rules.of(game.arm),
+        "files": {},  # train.py names those of the user
+        "task": game.task.kind,
+        "prompts": asdict(game.task.prompts_for(game.settings)),
+        "pictures": any(problem.image for problem in splits.everything),  # they choose the examples
+        "problems": {name: len(part) for name, part in parts.items()} | {"digest": f"{digest:016x}"},
+        "effective": {
+            "device": base.device.type,
+            "dtype": str(base.dtype).removeprefix("torch."),
+            "token_cap": game.players[0].settings.max_tokens,
+            "stop_tokens": sorted(base.chat.stops),
+            "training": {"temperature": game.settings.temperature, "top_p": 1.0, "top_k": 0},
+            "scoring": {"temperature": Sampling.temperature, "top_p": Sampling.top_p, "top_k": 0},
+        },
+    }
+
+
+class Recorder:
+    """Entering it locks the folder, and brings the players to the step where the run stands.
+
+    Under torchrun every process calls each method, and the first alone writes.
+    """
+
+    def __init__(self, run: Run, game: agon.Game, resume: bool, files: dict[str, Any]) -> None:
+        self.run, self.game, self.resume, self.files = run, game, resume, files
+        self.end = game.settings.steps if game.arm.trained else 0
+        self.mirror: Callable[[logs.Record], None] | None = None
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            team().on_first(lambda: self._open(stack))
+            start = self._restore()
+            self.history = [line for line in self.run.lines("metrics.jsonl") if line["step"] < start]
+            self.screen = Screen(self.game, start, self.end)
+            if team().first:
+                self._begin(stack, start)
+            self.stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self.stack.__exit__(*error)
+
+    def _open(self, stack: ExitStack) -> None:
+        """The system frees the lock when its process dies, however it dies."""
+        run, settings = self.run, self.game.settings
+        run.path.mkdir(parents=True, exist_ok=True)
+        try:
+            stack.enter_context(FileLock(run.path / ".lock").acquire(timeout=0))
+        except Timeout:
+            raise UserError(
+                f"Another process is working in {run.path}: wait for it, or choose another --out."
+            ) from None
+        run.check(settings, self.resume)  # again: another process may have come first
+        known = facts(self.game) | {"files": self.files}
+        if run.has("config.json"):
+            from agonlib.store import resuming
+
+            resuming.go_on(run, settings, known)
+        else:
+            run.begin(settings, known)
+
+    def _restore(self) -> int:
+        """Returns the number of steps done. The KL penalty's references get the weights that the run starts with."""
+        run, game = self.run, self.game
+        if run.has(CHECKPOINT):
+            if game.references:
+                checkpoints.set_weights(game.players, checkpoints.read(checkpoints.snapshot(run, 0)))
+        elif game.settings.init and game.arm.trained:
+            from agonlib.store import starts
+
+            starts.inherit(game)
+        elif cost := plugins.ask(game, "warm_up"):
+            team().on_first(lambda: run.write("warm_up.json", cost))
+        for player, reference in game.references.items():
+            reference.take_weights(player)
+        return checkpoints.load_checkpoint(run, game.players)
+
+    def _begin(self, stack: ExitStack, start: int) -> None:
+        run, game = self.run, self.game
+        run.rewind(start)
+        checkpoints.save(run, game.players, start, self.end)  # also mends what a kill left half exported
+        if game.settings.log:
+            from agonlib.store import mirrors
+
+            self.mirror = stack.enter_context(mirrors.opened(run, game.settings, self.history))
+        if start == 0 and (scores := self._validate(0)):
+            self.screen.show_start(scores)
+
+    def _validate(self, done: int) -> dict[str, float]:
+        if not validation_due(self.game, done, self.end):
+            return {}
+        from agonlib.store import validation
+
+        return validation.validate(self.run, self.game, done)
+
+    def steps(self) -> Iterator[int]:
+        """Those that are left, under a progress bar."""
+        return self.screen.steps()
+
+    def record(self, step: int, played: Round) -> None:
+        """Log the step, validate and save where that is due, and show it."""
+        run, game, settings, arm = self.run, self.game, self.game.settings, self.game.arm
+        reviews = team().gather(plugins.ask(game, "review", played.duels))
+        own = [logs.record(duel[0], duel[-1]) | logs.answers(duel, arm.exchange) for duel in played.duels]
+        duels = [duel for part in team().gather(own) for duel in part]
+        updates = team().gather(played.updates)
+        if not team().first:
+            return
+        line = logs.metrics(step, duels, updates, agon.learning_rate(step, settings), settings.group, arm.plain_grpo)
+        line |= logs.own(reviews) | self._validate(step + 1)
+        self.history.append(line)
+        run.append("metrics.jsonl", [line])
+        run.append("transcripts.jsonl", logs.transcripts(step, self.end, duels, settings.group, arm.exchange))
+        if checkpoints.due(step + 1, self.end, settings.save_every):
+            checkpoints.save(run, game.players, step + 1, self.end)
+        if self.mirror:
+            self.mirror(line)
+        self.screen.show_step(self.history, duels)
+
+    def finish(self) -> None:
+        """Score the players on the test problems."""
+        from agonlib.store import finish
+
+        if team().first and not self.run.finished:
+            finish.score(self.run, self.game, self.end)

@@ -1,0 +1,68 @@
+"""Is a saved run whole, and is it about to go on with the settings, files, problems and rules that it began with?"""
+
+from dataclasses import asdict
+from typing import Any
+
+from agonlib import plugins
+from agonlib.errors import UserError
+from agonlib.settings import Settings, flag
+from agonlib.store import digests, migrations
+from agonlib.store.runs import MAY_CHANGE, Run
+
+
+def check(run: Run, settings: Settings) -> None:
+    """What can be told before anything is loaded."""
+    saved, asked = (asdict(each) | {"arm": plugins.label(each.arm)} for each in (run.settings, settings))
+    asked["round_attention"] = saved["round_attention"]  # no flag sets it: a run keeps its own
+    if changed := [name for name in saved if saved[name] != asked[name] and name not in MAY_CHANGE]:
+        names = ", ".join(f"{flag(name)} {saved[name]} (not {asked[name]})" for name in changed)
+        raise UserError(f"{run.path} was started with {names}: keep those settings, or choose another --out.")
+    check_file(run, "arm", settings)
+    check_file(run, "data", settings)
+    verify(run)
+
+
+def check_file(run: Run, name: str, settings: Settings) -> None:
+    """Is the user's file behind --arm or --data, if any, the one that the run began with? It is not run."""
+    saved, now = run.config["files"].get(name, {}), plugins.digests(settings, name).get(name, {})
+    asked, before = getattr(settings, name), getattr(run.settings, name)
+    if saved and now and saved["sha256"] not in (None, now["sha256"]):
+        copy = f" from the copy {run.path / f'{name}.py'}" if run.has(f"{name}.py") else ""
+        changed = f"{plugins.file_of(asked)} has changed since {run.path} was started"
+        raise UserError(f"{changed}: restore it{copy}, or start a new run with --init and another --out.")
+    if saved.get("name") != now.get("name"):
+        raise UserError(f"{run.path} was started with {flag(name)} {before} (not {asked}): choose another --out.")
+
+
+def verify(run: Run) -> None:
+    """Refuse damaged weights or outcomes, before anything is written over them."""
+    for path in (*run.path.glob("checkpoint.safetensors"), *run.path.glob("snapshots/[0-9]*.safetensors")):
+        digests.check_tensors(path, path.read_bytes(), run.has_digests)
+    for path in run.path.glob("adapters/*/adapter_model.safetensors"):
+        digests.check_beside(path)
+    if run.finished:
+        run.read("outcomes.json")
+
+
+def go_on(run: Run, settings: Settings, facts: dict[str, Any]) -> None:
+    """Compare what is known once the game stands, and note where the user's files have moved to."""
+    config = run.config
+    # An earlier release read some files otherwise, and graded every written answer as math.
+    reread = config["problems"] != facts["problems"] and "grader" not in config["settings"]
+    if config["task"] != facts["task"] or reread:
+        raise UserError(
+            f"{run.path} was started with other problems or another grader than --data {settings.data} gives "
+            "now: restore the data if it changed, else finish with the Agon that began it, or use a new --out."
+        )
+    rules = config["arm"] | {"overrides": facts["arm"]["overrides"]}  # these follow from the game's name
+    if facts["arm"]["game"] and (rules["game"] or "").startswith(migrations.OWN_HOOKS):
+        rules["game"] = facts["arm"]["game"]
+    for saved, name, what in (
+        (config["problems"], "problems", f"problems than --data {settings.data} has"),
+        (rules, "arm", "rules for its --arm"),
+        (config["prompts"], "prompts", "prompts than its task has now (config.json holds them)"),
+    ):
+        if saved != facts[name]:
+            raise UserError(f"{run.path} was started with other {what}: restore them, or choose another --out.")
+    if (run.settings.data, run.settings.arm) != (settings.data, settings.arm):  # the same files, moved
+        run.write("config.json", run.read("config.json") | {"settings": asdict(settings)}, indent=1)
