@@ -70,7 +70,7 @@ class Chat:
             ids = self.tokenizer.encode(summary, add_special_tokens=False)
             if len(ids) > settings.max_prompt_tokens:
                 summary = self.tokenizer.decode(ids[-settings.max_prompt_tokens :])
-        return task.turns(problem.text, summary, settings, self.thinking)
+        return task.turns(problem.text, summary, settings, self.thinking, problem.before)
 
     def prompt(self, task: Task, problem: Problem, summary: str | None, settings: Settings) -> Prompt:
         return Prompt(problem, self.encode(self.turns(task, problem, summary, settings)))

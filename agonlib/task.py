@@ -1,7 +1,7 @@
 """A task is problems in three splits, a grader, and the words in which a problem is put to each player."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, fields
 from decimal import Decimal
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from agonlib.rollouts import Episode
 
 _GRADING = ThreadPoolExecutor(max_workers=2)
+Turns = tuple[tuple[str, str], ...]  # a chat, as (role, content)
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Problem:
     accepted: tuple[str, ...] = field(default=(), repr=False)  # other answers that are as right as the gold
     where: str = field(default="", repr=False, compare=False)  # "problems.csv, line 7"
     image: "Picture | None" = field(default=None, repr=False)
+    before: Turns = field(default=(), repr=False)  # the data's own system prompt, and any turns before the question
+    columns: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)  # its row, as it was read
 
     @property
     def key(self) -> str:
@@ -47,7 +50,6 @@ class Problem:
         return f"{type(self).__qualname__}({values})"
 
 
-Turns = tuple[tuple[str, str], ...]  # a chat, as (role, content)
 # Takes a problem and the one answer found in a response. Gives True, False or a partial score from 0 to 1.
 # None means that the grader itself failed. It is called from several threads at once.
 Grader = Callable[[Problem, str], float | None]
@@ -104,15 +106,14 @@ class Example:
 
 
 def _score(verdict: Any) -> float | None:
-    """A float stands for a partial score alone. Whole numbers and other objects count by their truth."""
+    """True, False, a float between 0 and 1, or None. Going by truth would make a -1 or a [0.0] right."""
     if getattr(verdict, "ndim", None) == 0:  # a scalar of numpy or torch
         verdict = verdict.item()
     if verdict is None:
         return None
-    if isinstance(verdict, int) or not isinstance(verdict, Real | Decimal):
-        return bool(verdict)
-    if not 0 <= (score := float(verdict)) <= 1:
-        raise UserError(f"The grader gave the score {score}: it must give True, False, or a number from 0 to 1.")
+    if not (isinstance(verdict, Real | Decimal) and 0 <= (score := float(verdict)) <= 1):
+        cure = "it must give True, False, or a number from 0 to 1. Put any other reward in the task's reward_funcs"
+        raise UserError(f"The grader gave {verdict!r:.60}: {cure}.")
     return score if 0 < score < 1 else bool(score)
 
 
@@ -128,6 +129,11 @@ class Task:
     withhold: Callable[[str, str | None], str] = lambda summary, answer: summary
     # The two prompts. None: those that suit the model, or those that a saved run was trained with.
     prompts: Prompts | None = field(default=None, kw_only=True)
+
+    # The turns before a problem that has none of its own.
+    before: Turns = field(default=(), kw_only=True)
+    # Further terms of the reward, in TRL's form: f(prompts, completions, **columns) -> a number for each.
+    reward_funcs: Sequence[Callable[..., Any]] = field(default=(), kw_only=True)
 
     # The rest is optional, and Agon trains without it. docs/code.md says who uses each.
     # Answers that give one value count as one in a majority vote. None: a vote makes no sense.
@@ -167,7 +173,7 @@ class Task:
         shipped = settings.model in SHIPPED or settings.model_b in SHIPPED
         return self.prompts or (DRAFT_LAST if shipped else Prompts())
 
-    def turns(self, problem: str, summary: str | None, settings: Settings, thinking: bool) -> Turns:
+    def turns(self, problem: str, summary: str | None, settings: Settings, thinking: bool, before: Turns = ()) -> Turns:
         """The drafter's chat where `summary` is None, else the challenger's. prompts.py has the words."""
         prompts = self.prompts_for(settings)
         if summary is None:
@@ -181,10 +187,12 @@ class Task:
             return fill(template, problem=problem, summary=summary, **own)
 
         system = filled(system, problem, summary or "").removeprefix(" ")  # the instruction may be empty
+        before = before or self.before
+        if before and before[0][0] == "system":  # most chat templates take one system turn, so ours joins theirs
+            system, before = f"{before[0][1]}\n\n{system}".rstrip(), before[1:]
         turns = [("system", system)] if system else []
         for example in self.examples if settings.examples else ():
             thought = f"<think>{example.summary}</think>\n" if thinking else ""
             turns.append(("user", filled(shown, example.problem, example.draft)))
             turns.append(("assistant", f"{thought}{example.summary}\n<answer>{example.answer}</answer>"))
-        turns.append(("user", filled(asked, problem, summary or "")))
-        return tuple(turns)
+        return (*turns, *before, ("user", filled(asked, problem, summary or "")))

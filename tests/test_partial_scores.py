@@ -37,11 +37,10 @@ def test_the_table_pays_the_reported_formula_between_0_and_1_and_its_cells_at_th
 
 
 def test_what_a_grader_may_give():
-    for true in (True, 1, 1.0, 7, "yes", [0], re.match("", ""), np.True_, np.int64(2), torch.tensor(True)):
-        assert verdict(true) is True
-    assert all(verdict(false) is False for false in (False, 0, 0.0, "", [], np.False_)) and verdict(None) is None
+    assert all(verdict(true) is True for true in (True, 1, 1.0, np.True_, np.int64(1), torch.tensor(True)))
+    assert all(verdict(false) is False for false in (False, 0, 0.0, np.False_)) and verdict(None) is None
     for half in (0.5, np.float32(0.5), torch.tensor(0.5), Fraction(1, 2), Decimal("0.5")):
         assert repr(verdict(half)) == "0.5"
-    for bad in (float("nan"), float("inf"), 1.5, -0.1, np.float32(2)):
+    for bad in (float("nan"), float("inf"), 1.5, -0.1, np.float32(2), -1, 7, [0.0], "no", "", re.match("", "")):
         with pytest.raises(UserError, match="from 0 to 1"):
             verdict(bad)

@@ -64,10 +64,11 @@ def _unfit(name: str, task: Task, settings: Settings, notes: list[str]) -> dict[
     most, limit = settings.max_prompt_tokens, f"--max-prompt-tokens {settings.max_prompt_tokens}"
     if (context := loading.context(config)) < 2 * most:  # a draft and a response must fit too
         most, limit = context // 2, f"half of the model's context of {context} tokens"
-    room = most - len(chat.prompt(task, Problem(""), None, settings).ids)
+    befores = {problem.before for problem in problems}
+    room = {own: most - len(chat.prompt(task, Problem("", before=own), None, settings).ids) for own in befores}
     return {
         problem: f"its prompt is over {limit}"
         for problem in problems
-        if len(problem.text.encode(errors="replace")) > room  # a token is a byte at least, so the others fit
-        and len(chat.tokenizer.encode(problem.text, add_special_tokens=False, verbose=False)) > room
+        if len(problem.text.encode(errors="replace")) > room[problem.before]  # a token is a byte at least
+        and len(chat.tokenizer.encode(problem.text, add_special_tokens=False, verbose=False)) > room[problem.before]
     }

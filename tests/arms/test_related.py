@@ -114,7 +114,7 @@ def test_an_arm_says_what_a_file_lacks_before_a_study_begins(run_of, tmp_path, c
     needs = {"critic": "line", "imitate": "expert", "council": "votes", "self-label": "votes", "cache": "fast decoder"}
     for arm, named in needs.items():
         assert named in refusal(capsys, train.main, *flags, "--arm", "grpo", arm) and not any(tmp_path.iterdir())
-    (game := game_of("process", max_tokens=1)).warm_up()
+    game_of("process", max_tokens=1).warm_up()
     assert "no well-formed response" in capsys.readouterr().err
     with pytest.raises(UserError, match="warm-up"):
         train.train(replace(settings_of("dialogue"), init=str(run_of("confidence"))), tmp_path)
