@@ -1,11 +1,13 @@
 """How an arm's held-out score rose while it trained, problem by problem. No torch."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from agonlib.analysis.results import Study, marks
 from agonlib.analysis.stats import ratio
+from agonlib.store.runs import Run
 
 
 class Curve(NamedTuple):
@@ -30,6 +32,19 @@ def validations(study: Study, arm: str) -> list[dict[str, Any]]:
     """Each seed's validation.json, or nothing unless every seed has one."""
     runs = [run for _, (run, _) in sorted(study.arms[arm].items())]
     return [run.read("validation.json") for run in runs] if all(run.has("validation.json") for run in runs) else []
+
+
+def _final_scores(validation: dict[str, Any], step: int) -> list[float]:
+    """A score for each problem. They are saved only at steps where some are partial."""
+    bits = validation["steps"][str(step)]["pass@1"]
+    return validation.get("scores", {}).get(str(step)) or [float(bit) for bit in bits]
+
+
+def starting_score(runs: Sequence[Run]) -> float | None:
+    """On the validation problems, before the first step."""
+    saved = [run.read("validation.json") for run in runs if run.has("validation.json")]
+    scores = [x for own in saved if "pass@1" in own["steps"].get("0", ()) for x in _final_scores(own, 0)]
+    return float(np.mean(scores)) if scores else None
 
 
 def validated(study: Study, arm: str, key: str = "pass@1") -> Curve | None:

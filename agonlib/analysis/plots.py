@@ -1,7 +1,10 @@
 """The pictures of the report and the notebooks. Each function returns a matplotlib figure. No torch."""
 
 import io
-from collections.abc import Sequence
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from itertools import cycle
 from typing import Any
 
@@ -9,23 +12,18 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from agonlib.analysis import climb, findings, stats
+from agonlib.analysis import climb, findings, names, stats
 from agonlib.analysis.results import PAPER, Study
 from agonlib.store import logs
 
 History = Sequence[logs.Record]  # the lines of one metrics.jsonl
+Panel = Callable[[Any], None]  # draws into one axes
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-BLUE, ORANGE, GREEN, RED, SKY, PURPLE, GREY = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#D55E00",
-    "#56B4E9",
-    "#CC79A7",
-    "#999999",
-)
+BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
+SKY, PURPLE, GREY = "#56B4E9", "#CC79A7", "#999999"
 OUTCOMES = {"both_right": BLUE, "repaired": SKY, "spoiled": ORANGE, "both_wrong": "#CCCCCC"}
 _HATCHES = ("", "//", "xx", "")  # in greyscale the two middle colours are alike
+_KNOTS = 250  # a smoothed curve is worked out at this many steps at most, so its cost is linear in the steps
 
 
 def panels(columns: int = 1, rows: int = 1, width: float = 4.4, height: float = 3.2) -> tuple[Figure, Any]:
@@ -37,6 +35,16 @@ def panels(columns: int = 1, rows: int = 1, width: float = 4.4, height: float = 
     return figure, axes
 
 
+def grid(drawn: Sequence[Panel]) -> Figure:
+    columns = min(3, len(drawn))
+    figure, axes = panels(columns, math.ceil(len(drawn) / columns), width=3.8, height=2.9)
+    for ax, draw in zip(axes, drawn, strict=False):
+        draw(ax)
+    for ax in axes[len(drawn) :]:
+        ax.set_axis_off()
+    return figure
+
+
 def png(figure: Figure) -> bytes:
     figure.savefig(buffer := io.BytesIO(), format="png", dpi=100)
     return buffer.getvalue()
@@ -46,24 +54,41 @@ def plain(text: str) -> str:
     return text.replace("$", r"\$")  # a name is not a formula
 
 
+def _value(record: logs.Record, key: str) -> float | None:
+    """A step without a mean score had no partial ones, so its accuracy is that mean."""
+    role = key.removeprefix("score/")
+    return logs.accuracy(record, role) if role in logs.ROLES and key not in record else record.get(key)
+
+
 def _raw(histories: Sequence[History], key: str) -> np.ndarray:
     steps = min(map(len, histories))
-    values = [[logs.accuracy(x, key) if key in logs.ROLES else x.get(key) for x in h[:steps]] for h in histories]
-    return np.array(values, dtype=float)
+    return np.array([[_value(record, key) for record in history[:steps]] for history in histories], dtype=float)
 
 
-def _weights(seeds: int, steps: int) -> np.ndarray:
-    """A bell around each step, [steps, steps]. A step has few problems, so a narrow one would show their luck."""
+def _logged(histories: Sequence[History], prefix: str) -> list[str]:
+    keys = dict.fromkeys(key for history in histories for record in history for key in record)
+    return [key for key in keys if key.startswith(prefix)]
+
+
+@lru_cache(maxsize=1)
+def _bells(seeds: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
+    """The knots, and weights around each: [knots, steps]. A narrow bell would show the luck of a step's problems."""
+    knots = np.linspace(0, steps - 1, min(steps, _KNOTS))
     width = max(min(steps / 6, 8), steps / 25) / seeds**0.5
-    bells = np.exp(-0.5 * (np.subtract.outer(range(steps), range(steps)) / width) ** 2)
-    return bells / bells.sum(1, keepdims=True)
+    bells = np.exp(-0.5 * (np.subtract.outer(knots, range(steps)) / width) ** 2)
+    return knots, bells / bells.sum(1, keepdims=True)
 
 
 def series(histories: Sequence[History], key: str) -> np.ndarray:
-    """[seeds, steps], smoothed. `key` is a metric, or a role for its accuracy."""
+    """[seeds, steps], smoothed, and masked far from any value. `key` is a metric, or a role for its accuracy."""
     table = _raw(histories, key)
-    weights, known = _weights(*table.shape).T, np.isfinite(table)
-    return np.ma.divide(np.where(known, table, 0) @ weights, known @ weights)
+    knots, bells = _bells(*table.shape)
+
+    def smooth(rows: np.ndarray) -> np.ndarray:
+        return np.array([np.interp(np.arange(len(row)), knots, bells @ row) for row in rows])
+
+    known = np.isfinite(table)
+    return np.ma.divide(smooth(np.where(known, table, 0)), np.ma.masked_less(smooth(known), 0.05))
 
 
 def line(ax: Any, values: np.ndarray, label: str, colour: str, style: str = "-") -> None:
@@ -92,28 +117,21 @@ def draw_outcomes(ax: Any, histories: Sequence[History]) -> None:
     finish(ax, "The four outcomes")
 
 
+def _draw_challenger(ax: Any, histories: Sequence[History]) -> None:
+    share = {name: series(histories, name) for name in OUTCOMES}
+    line(ax, share["repaired"] / (share["repaired"] + share["both_wrong"]), "repairs a wrong draft", BLUE)
+    line(ax, share["spoiled"] / (share["spoiled"] + share["both_right"]), "spoils a right one", ORANGE, "--")
+    if all("same_answer" in history[-1] for history in histories):
+        line(ax, series(histories, "same_answer"), "gives the draft's answer", GREEN, ":")
+    finish(ax, "How often the challenger ...")
+
+
 def outcomes(histories: Sequence[History]) -> Figure:
     """The four outcomes over time, and what the challenger does with wrong and with right drafts."""
     figure, (left, right) = panels(2)
     draw_outcomes(left, histories)
-    share = {name: series(histories, name) for name in OUTCOMES}
-    line(right, share["repaired"] / (share["repaired"] + share["both_wrong"]), "repairs a wrong draft", BLUE)
-    line(right, share["spoiled"] / (share["spoiled"] + share["both_right"]), "spoils a right one", ORANGE, "--")
-    if all("same_answer" in history[-1] for history in histories):
-        line(right, series(histories, "same_answer"), "gives the draft's answer", GREEN, ":")
-    finish(right, "How often the challenger ...")
+    _draw_challenger(right, histories)
     return figure
-
-
-def _draw_validation(ax: Any, histories: Sequence[History]) -> None:
-    """Unsmoothed, at the steps that have it. A line without a mean score had no partial ones."""
-    scored = [x for history in histories for x in history if "validation/pass@1" in x]
-    steps = sorted({x["step"] for x in scored})
-    for key, label, style in (("pass@1", "validation", "o-"), ("score", "validation, mean score", "s:")):
-        if any(f"validation/{key}" in x for x in scored):
-            at = [[x.get(f"validation/{key}", x["validation/pass@1"]) for x in scored if x["step"] == t] for t in steps]
-            means = [np.array(seeds).mean() for seeds in at]
-            ax.plot(steps, means, style, color=GREEN, label=label, markersize=4, clip_on=False)
 
 
 def _draw_noise(ax: Any, histories: Sequence[History], key: str, colour: str) -> None:
@@ -121,9 +139,76 @@ def _draw_noise(ax: Any, histories: Sequence[History], key: str, colour: str) ->
     if len(histories) > 1:  # their spread is the band
         return
     values, mean = _raw(histories, key)[0], series(histories, key)[0]
-    variance = (np.diff(values) ** 2).sum() / (2 * max(1, len(values) - 1))
-    half = 1.96 * np.sqrt(variance * (_weights(1, len(values)) ** 2).sum(1))
-    ax.fill_between(range(len(values)), mean - half, mean + half, color=colour, alpha=0.15, linewidth=0)
+    variance = np.nansum(np.diff(values) ** 2) / (2 * max(1, np.isfinite(values).sum() - 1))
+    steps, (knots, bells) = np.arange(len(values)), _bells(1, len(values))
+    half = 1.96 * np.sqrt(variance * np.interp(steps, knots, (bells**2).sum(1)))
+    ax.fill_between(steps, mean - half, mean + half, color=colour, alpha=0.15, linewidth=0)
+
+
+def _draw_accuracy(ax: Any, histories: Sequence[History], sides: Sequence[str], start: float | None) -> None:
+    """With partial scores, their mean. Validation is unsmoothed, at the steps that have it."""
+    scored = bool(_logged(histories, "score/"))
+    for role, side, colour, style in zip(logs.ROLES, sides, (ORANGE, BLUE), ("--", "-"), strict=True):
+        line(ax, series(histories, f"score/{role}"), side, colour, style)
+        _draw_noise(ax, histories, f"score/{role}", colour)
+    validated = defaultdict(list)
+    for record in (record for history in histories for record in history if "validation/pass@1" in record):
+        validated[record["step"]].append(record.get("validation/score", record["validation/pass@1"]))
+    if steps := sorted(validated):
+        means = [np.mean(validated[step]) for step in steps]
+        ax.plot(steps, means, "o-", color=GREEN, label="validation", markersize=4, clip_on=False)
+    if start is not None:
+        ax.axhline(start, color=GREEN, linestyle=":", linewidth=1, label="validation at the start")
+    finish(ax, "Mean score in training" if scored else "Accuracy in training")
+
+
+def _draw_metrics(ax: Any, histories: Sequence[History], title: str, labels: dict[str, str], percent: bool) -> None:
+    looks = zip(cycle((BLUE, ORANGE, GREEN, PURPLE)), cycle(("-", "--", ":", "-.")))
+    for (key, label), (colour, style) in zip(labels.items(), looks, strict=False):
+        line(ax, series(histories, key), plain(label), colour, style)
+        if len(labels) == 1:
+            _draw_noise(ax, histories, key, colour)
+    ax.update_datalim([(0, 0)])  # zoomed in, any wobble would look like a trend
+    ax.autoscale_view()
+    finish(ax, plain(title), percent, legend=any(labels.values()))
+
+
+def training(
+    histories: Sequence[History], config: dict[str, Any] | None = None, start: float | None = None
+) -> dict[str, Panel]:
+    """The panels that mean something for a run of this config, by title, the most telling first.
+
+    `start` is the validation score before training.
+    """
+    graded = not config or config.get("graded", True)
+    sides = names.sides(config["arm"]) if config else logs.ROLES
+    found: dict[str, Panel] = {}
+
+    def add(title: str, labels: dict[str, str], percent: bool = False) -> None:
+        if any(_logged(histories, key) for key in labels):
+            found[title] = partial(_draw_metrics, histories=histories, title=title, labels=labels, percent=percent)
+
+    if graded:
+        found["Score in training"] = partial(_draw_accuracy, histories=histories, sides=sides, start=start)
+        # Where partial scores are all that is earned, every duel counts as both wrong.
+        if sides == logs.ROLES and (not _logged(histories, "score/") or _raw(histories, "both_wrong").min() < 1):
+            found["The four outcomes"] = partial(draw_outcomes, histories=histories)
+            found["What the challenger does"] = partial(_draw_challenger, histories=histories)
+    for key in _logged(histories, "rewards/"):
+        add(f"Reward: {key.removeprefix('rewards/')}", {key: ""})
+    add("Mean reward", {"reward": ""})
+    add("Tokens in a response", {"length/challenge": sides[1], "length/draft": sides[0]})
+    flat = {"flat/right": "all right", "flat/wrong": "all wrong"} if graded else {"frac_reward_zero_std": ""}
+    add("Flat groups", flat, percent=True)
+    add("Gradient norm", {key: key[-1].upper() for key in sorted(_logged(histories, "grad_norm/"))})
+    add("Entropy", {"entropy": ""})
+    add("Seconds a step", {"seconds": ""})
+    return found
+
+
+def curves(histories: Sequence[History], config: dict[str, Any] | None = None, start: float | None = None) -> Figure:
+    """Training at a glance."""
+    return grid(list(training(histories, config, start).values()))
 
 
 def draw_curve(ax: Any, curve: climb.Curve, label: str) -> None:
@@ -148,57 +233,22 @@ def held_out(study: Study) -> Figure:
     return figure
 
 
-def curves(histories: Sequence[History]) -> Figure:
-    """Training at a glance."""
-    figure, (accuracy, four, reward, length, flat, gradient) = panels(3, 2, width=3.8, height=2.9)
-    for role, colour, style in zip(logs.ROLES, (ORANGE, BLUE), ("--", "-"), strict=True):
-        line(accuracy, series(histories, role), role, colour, style)
-        _draw_noise(accuracy, histories, role, colour)
-        line(length, series(histories, f"length/{role}"), role, colour, style)
-    _draw_validation(accuracy, histories)
-    draw_outcomes(four, histories)
-    line(reward, series(histories, "reward"), "", BLUE)
-    _draw_noise(reward, histories, "reward", BLUE)
-    for key, label, colour, style in (("right", "all right", BLUE, "-"), ("wrong", "all wrong", ORANGE, "--")):
-        line(flat, series(histories, f"flat/{key}"), label, colour, style)
-    for player, colour, style in (("a", GREEN, "-"), ("b", PURPLE, "--"), ("c", GREY, ":")):
-        if f"grad_norm/{player}" in histories[0][0]:
-            line(gradient, series(histories, f"grad_norm/{player}"), player.upper(), colour, style)
-    finish(accuracy, "Accuracy in training")
-    finish(reward, "Mean reward", percent=False, legend=False)
-    finish(length, "Tokens in a response", percent=False)
-    finish(flat, "Flat groups")
-    finish(gradient, "Gradient norm", percent=False)
-    for ax in (reward, length, gradient):  # zoomed in, any wobble would look like a trend
-        ax.update_datalim([(0, 0)])
-        ax.autoscale_view()
-    return figure
-
-
 def watched(study: Study) -> list[str]:
     """The arms that logged measures of their own."""
-    return [
-        arm
-        for arm in study.arms
-        if all(own and any(key.startswith("arm/") for key in own[0]) for own in study.logs(arm))
-    ]
+    return [arm for arm in study.arms if all(_logged([history[:1]], "arm/") for history in study.logs(arm))]
+
+
+def draw_beside_the_truth(ax: Any, study: Study, arm: str) -> None:
+    histories = study.logs(arm)
+    own = {key: key.removeprefix("arm/") for key in _logged(histories, "arm/")}
+    truth = {"draft": "true accuracy"} if study.graded else {}
+    _draw_metrics(ax, histories, arm, truth | own, percent=True)
+    ax.set_ylim(0, 1.03)
 
 
 def beside_the_truth(study: Study, arms: Sequence[str]) -> Figure:
     """A reward with no verifier can rise while the accuracy does not."""
-    columns = min(3, len(arms))
-    figure, axes = panels(columns, -(-len(arms) // columns), width=3.8, height=2.9)
-    for ax, arm in zip(axes, arms, strict=False):
-        histories = study.logs(arm)
-        line(ax, series(histories, "draft"), "true accuracy", BLUE)
-        own = [key for key in histories[0][0] if key.startswith("arm/")]
-        for key, colour, style in zip(own, cycle((ORANGE, GREEN, PURPLE)), cycle(("--", ":", "-.")), strict=False):
-            line(ax, series(histories, key), plain(key.removeprefix("arm/")), colour, style)
-        finish(ax, plain(arm))
-        ax.set_ylim(0, 1.03)
-    for ax in axes[len(arms) :]:
-        ax.set_axis_off()
-    return figure
+    return grid([partial(draw_beside_the_truth, study=study, arm=arm) for arm in arms])
 
 
 def draw_estimates(ax: Any, estimates: dict[str, stats.Estimate], title: str) -> None:

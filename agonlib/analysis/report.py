@@ -163,6 +163,18 @@ def page(study: Study) -> str:
     return template.substitute(title=title, body="\n".join([*parts, duel_browser(study)]))
 
 
+def _write_curves(runs: Sequence[Run], folder: Path) -> None:
+    histories = [run.lines("metrics.jsonl") for run in runs]
+    if all(histories):
+        figure = plots.curves(histories, runs[0].config, climb.starting_score(runs))
+        write_atomically(folder / "curves.png", plots.png(figure))
+
+
+def redraw_curves(run: Run) -> None:
+    """Write curves.png of a run that may still be training. Before its first step there is nothing to draw."""
+    _write_curves([run], run.path)
+
+
 def conclude(study: Study, folder: Path | None, as_json: bool = False) -> None:
     """Print the table, and write the pictures into `folder`."""
     if as_json:
@@ -174,8 +186,7 @@ def conclude(study: Study, folder: Path | None, as_json: bool = False) -> None:
     if folder is None:
         return
     try:
-        if all(histories := study.logs(study.focus)):
-            write_atomically(folder / "curves.png", plots.png(plots.curves(histories)))
+        _write_curves([run for run, _ in study.arms[study.focus].values()], folder)
         write_atomically(folder / "report.html", page(study).encode(errors="replace"))
     except OSError as error:  # the table is what was asked for, and a folder may be read-only
         print(f"warning: no report was written ({error}).", file=sys.stderr)

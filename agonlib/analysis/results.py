@@ -73,6 +73,8 @@ class Study:
         self.data = outcomes[0].get("data") or Path(self.settings.data).name
         self.methods: dict[str, dict[int, dict[str, Any]]] = {}  # by method, then seed
         self.arms: dict[str, dict[int, tuple[Run, dict[str, Any]]]] = {}  # by arm, then seed
+        self.origins: dict[str, Run] = {}  # by method, a run that scored it
+        self.graded = all(run.config.get("graded", True) for run in found)
         for run, own, saved in zip(found, settings, outcomes, strict=True):
             if saved["problems"] != outcomes[0]["problems"] or own["eval_samples"] != self.settings.eval_samples:
                 raise UserError(f"{run.path} and {found[0].path} had different tests: score them one at a time.")
@@ -86,6 +88,7 @@ class Study:
             for name, outcome in saved["methods"].items():
                 # Every run scores the untrained base again, with the same draws for the same seed.
                 self.methods.setdefault(label(name), {}).setdefault(own["seed"], outcome)
+                self.origins.setdefault(label(name), run)
         trained = [name for name in self.arms if name.split()[0] not in UNTRAINED]
         self.focus = "agon" if "agon" in self.arms else (trained or list(self.arms))[0]
         self.add_vote()
