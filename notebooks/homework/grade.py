@@ -1,4 +1,4 @@
-"""Grade a folder of submitted notebooks, and write one CSV. notebooks/README.md explains its columns.
+"""Grade a folder of submitted notebooks, and write one CSV. notebooks/TEACHING.md explains its columns.
 
 python notebooks/homework/grade.py FOLDER [--out grades.csv]
 """
@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from string import ascii_uppercase
 from typing import Any, Literal
 
 import numpy as np
@@ -92,9 +93,10 @@ def marks(outcome: Outcome, questions: Sequence[Question]) -> Row:
         if error == "NotImplementedError" and not points:
             remark = "Not tried."
         elif error and remark:
-            remark += f" Calling it raised {error}"
+            remark += f"\nCalling it raised {error}"
         row[f"{question.number} {question.name}"] = points
-        feedback.append(f"{question.number} {question.name}: {points} of {question.points}. {remark}".strip())
+        feedback.append(f"{question.number} {question.name}: {points} of {question.points}.")
+        feedback += [f"    {line}" for line in remark.splitlines()]
     cells = {step: error for step, error in outcome.errors.items() if step.startswith("code cell")}
     feedback += [f"In {cell}: {error}" for cell, error in cells.items() if error not in ("", "NotImplementedError")][:5]
     status = "graded"
@@ -104,23 +106,35 @@ def marks(outcome: Outcome, questions: Sequence[Question]) -> Row:
     return {"status": status, "points": sum(row.values()), **row, "feedback": "\n".join(feedback)}
 
 
+def written_questions(sheet: Submission) -> dict[str, int]:
+    """The points of each, as its heading states them."""
+    headings = re.findall(r"^## (\d\.\d) .*\((\d+) points?, written\)", "\n".join(sheet.prose), re.MULTILINE)
+    return {number: int(points) for number, points in headings}
+
+
 def grade(files: dict[str, Submission | Unreadable], number: int, seed: int, apart: Isolation) -> list[Row]:
     questions = HOMEWORK[number].questions(np.random.default_rng(seed))
     sheet = read(Path(__file__).with_name(HOMEWORK[number].SHEET))
-    written = [key for key in sheet.written(sheet) if key not in {question.number for question in questions}]
+    written = written_questions(sheet)
     columns = ["file", "student", "status", "points", "out of", *(f"{q.number} {q.name}" for q in questions)]
-    columns += ["feedback", *(f"{key} written" for key in written), "seed"]
+    columns.append("feedback")
+    for key, points in written.items():
+        columns += [f"{key} written", f"{key} points (of {points})"]
+    columns += ["total", "seed"]
     rows = []
     for name, submission in files.items():
         row: Row = dict.fromkeys(columns, "") | {"file": name, "status": str(submission), "seed": seed}
         if isinstance(submission, Submission):
             other = which_homework(submission)
-            row |= {"student": submission.student, "status": f"not homework {number}"}
+            own_sheet = read(Path(__file__).with_name(HOMEWORK[other].SHEET)) if other else sheet
+            row |= {"student": submission.student(own_sheet), "status": f"not homework {number}"}
             if other == number:
                 answers = submission.written(sheet)
                 row |= marks(apart.run(submission.code, questions), questions)
                 row |= {f"{key} written": answers.get(key, "") for key in written}
                 row["out of"] = sum(question.points for question in questions)
+                if not row["student"]:
+                    row["status"] += ", with no name"
             elif other:
                 row["status"] += f": this is homework {other}"
         print(as_text(f"{name}: {row['status']}").replace("\n", " "))
@@ -136,11 +150,21 @@ def as_text(text: str) -> str:
     return "'" + text if re.match(r"\s*[-=+@－＝＋＠]|(?=.*\d)[\d\WeE]+\Z", text) else text
 
 
+def total(columns: Sequence[str], line: int) -> str:
+    """The file's one formula: the grader's points, plus those that the lecturer types in for the writing."""
+    added = [i for i, column in enumerate(columns) if column == "points" or " points (of " in column]
+    return "=" + "+".join(f"{ascii_uppercase[i]}{line}" for i in added)
+
+
 def write(rows: list[Row], out: Path) -> None:
     with out.open("x", encoding="utf-8-sig", newline="") as file:  # without the mark, Excel garbles names
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         writer.writerow(rows[0])
-        writer.writerows([as_text(x) if isinstance(x, str) else x for x in row.values()] for row in rows)
+        for line, row in enumerate(rows, 2):
+            cells = {column: as_text(x) if isinstance(x, str) else x for column, x in row.items()}
+            if row["points"] != "":
+                cells["total"] = total(list(row), line)
+            writer.writerow(cells.values())
 
 
 def check(flags: Flags) -> None:
@@ -169,7 +193,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             write(rows, flags.out)
         except (OSError, KeyboardInterrupt) as error:  # the advice that `command` gives is for training
             raise UserError(f"Grading did not finish: {str(error) or 'interrupted'}. Run it again.") from error
-        graded = sum(row["status"] == "graded" for row in rows)
+        graded = sum(row["status"].startswith("graded") for row in rows)
         print(f"Homework {number}: {graded} of {len(rows)} files ran to their end. Wrote {flags.out}.")
 
 

@@ -15,6 +15,11 @@ TROUBLE = sandbox.trouble()
 needs_sandbox = pytest.mark.skipif(TROUBLE is not None, reason=f"no sandbox: {TROUBLE}")
 SPIN = "import time\nwhile time.process_time() < 20: pass"
 DEAF = "from signal import *; signal(SIGPROF, SIG_IGN); signal(SIGALRM, SIG_IGN)"
+UNDEFINED = "def advantages(*call): return helper(*call)"
+SCRATCH = """
+loss = loss(*batch, 0.0, "token")
+advantages = advantages(rewards, "mean", True)
+"""
 FORMULA = '=HYPERLINK("x", "Zoë")'
 QUESTIONS = ["1.1 advantages", "1.2 loss", "1.3 loss_gradient", "1.4 duel_rewards", "1.5 game_step"]
 
@@ -52,14 +57,14 @@ seen = [path for path in {[*map(str, private), str(ROOT / "agon.py")]} if os.pat
 online = socket.socket().connect_ex({server.getsockname()}) == 0
 raise ValueError([os.path.basename(path) for path in seen], online)"""
         files = {
-            "right.ipynb": sheet(1, solved=True),
+            "right.ipynb": sheet(1, solved=True, after=[SCRATCH]),
             "Zoë_123_assignsubmission_file_/Copy of hw (2).ipynb.txt": colab(),
-            "blank.ipynb": sheet(1),
+            "blank.ipynb": sheet(1, prose={"**Your name": ""}),
             "pasted.ipynb": pasted,
             "=wrong.ipynb": sheet(
                 1,
                 solved=True,
-                after=["good = loss\ndef loss(*call): return -good(*call)", "def duel_rewards(:", "del advantages"],
+                after=["good = loss\ndef loss(*call): return -good(*call)", "def duel_rewards(:", UNDEFINED],
                 prose={"**Your name": FORMULA, "**Your answer to 1.7": "\n@SUM(A1)\0"},
             ),
             "loop.ipynb": sheet(1, solved=True, after=["def loss(*_):\n    " + SPIN.replace("\n", "\n    ")]),
@@ -81,9 +86,9 @@ def test_each_file_of_a_mixed_folder_costs_only_its_own_row(mixed):
     assert {name.split("/")[-1]: (row["status"].split(":")[0], row["points"]) for name, row in mixed.items()} == {
         "right.ipynb": ("graded", "16"),
         "Copy of hw (2).ipynb.txt": ("graded", "16"),
-        "blank.ipynb": ("graded", "0"),
+        "blank.ipynb": ("graded, with no name", "0"),
         "pasted.ipynb": ("graded", "0"),
-        "'=wrong.ipynb": ("graded", "5"),
+        "'=wrong.ipynb": ("graded", "9"),
         "loop.ipynb": ("graded", "12"),
         "hang.ipynb": ("stopped", "0"),
         "crash.ipynb": ("stopped", "0"),
@@ -101,7 +106,7 @@ def test_each_file_of_a_mixed_folder_costs_only_its_own_row(mixed):
 
 def test_a_failure_costs_the_questions_that_need_it_and_the_feedback_says_why(mixed):
     wrong = mixed["'=wrong.ipynb"]
-    assert [wrong[question] for question in QUESTIONS] == ["0", "0", "3", "2", "0"]
+    assert [wrong[question] for question in QUESTIONS] == ["0", "0", "3", "2", "4"]
     assert all(word in wrong["feedback"] for word in ("NameError", "SyntaxError", "its sign is"))
     assert "stopped after too long" in mixed["loop.ipynb"]["feedback"]
     assert "Cannot allocate memory" in mixed["memory.ipynb"]["feedback"]
@@ -130,6 +135,22 @@ def test_the_other_sheets_solved_and_blank(number, points, written, tmp_path):
     assert (right["points"], right["out of"], blank["points"], blank["seed"]) == (points, points, "0", "5")
     assert [column[:3] for column in right if column.endswith("written")] == written
     assert "In code cell" not in right["feedback"] + blank["feedback"]
+
+
+def test_the_total_adds_the_graders_points_to_those_typed_in_for_the_writing(mixed):
+    line, row = next((line, row) for line, row in enumerate(mixed.values(), 2) if row["file"] == "right.ipynb")
+    letters = dict(zip(row, "ABCDEFGHIJKLMNOPQRSTUVWXYZ", strict=False))
+    added = [f"{letters[column]}{line}" for column in ("points", "1.6 points (of 2)", "1.7 points (of 2)")]
+    assert row["total"] == "=" + "+".join(added) and row["1.6 points (of 2)"] == mixed["scan.pdf"]["total"] == ""
+
+
+@pytest.mark.parametrize("typed", [" Zoë Ñ", "\nZoë Ñ", "\n\n**Zoë Ñ**\nGroup 3", None])
+def test_a_name_is_found_beside_its_label_under_it_or_in_the_next_cell(typed, tmp_path):
+    notebook = sheet(1, prose={"**Your name": typed or ""})
+    if typed is None:
+        notebook["cells"].insert(2, cell("markdown", "Zoë Ñ"))
+    blank = submission.read(ROOT / "notebooks" / "homework" / grade.HOMEWORK[1].SHEET)
+    assert submission.read(hand_in(tmp_path, {"x": notebook}) / "x").student(blank) == "Zoë Ñ"
 
 
 @pytest.mark.parametrize("text", ["=1+1", " +1", "\t-1", "\n@A1", "007", "1e5", "3/4", "＝1"])

@@ -62,7 +62,8 @@ def test_other_right_designs_pass_and_a_table_that_pays_for_spoiling_does_not(qu
 
 
 def test_the_loss_and_its_gradient_agree_with_agon_where_the_variants_meet(questions):
-    *logps, advantage, mask, _, beta = questions["loss_gradient"].calls[-1]
+    *logps, _, mask, _, beta = questions["loss_gradient"].calls[-1]
+    advantage = np.array([1.0, -0.5, 2.0])
     call = *logps, advantage, mask, np.array([0.2, 0.2]), beta
     logp, old, ref = (torch.tensor(x, requires_grad=True) for x in logps)
     theirs = agon.grpo_loss(logp, old, torch.tensor(advantage), torch.tensor(mask), mask.sum(), 0.2, beta, ref)
@@ -79,7 +80,8 @@ def test_copying_agon_is_not_enough(questions):
         logp, old, ref, advantage, mask = map(torch.tensor, (logp, old, ref, advantage, mask))
         return agon.grpo_loss(logp, old, advantage, mask, mask.sum(), clip[0], beta, ref)
 
-    assert mark(questions["advantages"], advantages)[0] == mark(questions["loss"], loss)[0] == 0
+    assert mark(questions["advantages"], advantages)[0] == 0
+    assert mark(questions["loss"], loss)[0] == 1  # the KL term is the same in both
 
 
 def test_the_recorded_curves_are_real_runs_and_name_no_cause():

@@ -2,9 +2,11 @@
 
 import base64
 import contextlib
+import inspect
 import json
 import pickle
 import sys
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -38,7 +40,8 @@ class Isolation:
 
     def run(self, cells: Sequence[str], questions: Sequence[Question]) -> Outcome:
         calls = base64.b64encode(pickle.dumps({question.name: question.calls for question in questions})).decode()
-        job = {"cells": cells, "calls": calls, "path": list(map(str, [ROOT, *PACKAGES])), **vars(self)}
+        lent = {q.name: (q.lent.__name__, textwrap.dedent(inspect.getsource(q.lent))) for q in questions if q.lent}
+        job = {"cells": cells, "calls": calls, "lent": lent, "path": list(map(str, [ROOT, *PACKAGES])), **vars(self)}
         program = Path(__file__).with_name("runner.py").read_text(encoding="utf-8")
         try:
             result = sandbox.run(

@@ -1,13 +1,17 @@
 """Homework 1: the solutions, some likely mistakes, and the inputs on which a student's functions are tried."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 from numpy import ndarray as Array
 from numpy.random import Generator
 
-from notebooks.homework.marking.questions import Call, Function, Question, compared
+from notebooks.homework.marking.questions import Call, Case, Function, Question, compared
 
 SHEET = "1_the_loss_and_the_game.ipynb"
-TRIES = range(6)
+TRIES = range(5)
+AVERAGES = ("token", "response", "fixed")
 
 
 def advantages(rewards: Array, baseline: str, scale: bool) -> Array:
@@ -59,7 +63,14 @@ def game_step(logits: Array, step: int, right: Array, bonus: float, lr: float) -
 def _default_spread(rewards: Array, baseline: str, scale: bool) -> Array:
     """As with np.std's default, which divides by the count."""
     count = np.maximum(np.isfinite(rewards).sum(1, keepdims=True), 2)
-    return advantages(rewards, baseline, scale) / np.sqrt(1 - scale / count)
+    right = advantages(rewards, baseline, scale)
+    return right / np.sqrt(1 - 1 / count) if scale else right
+
+
+def _drafter_keeps_all(right: Array, formed: Array, *others: Any) -> Array:
+    paid = duel_rewards(right, formed, *others)
+    paid[0] = 2 * right[0] + 0.5 * formed[0]
+    return paid
 
 
 def _but(function: Function, place: int, change: Function) -> Function:
@@ -82,6 +93,7 @@ MISTAKES: dict[str, dict[str, Function]] = {
         "The KL term has a gradient too.": _but(loss_gradient, 6, lambda beta: 0),
     },
     "duel_rewards": {
+        "The drafter loses half of the bonus.": _drafter_keeps_all,
         "A tie in length earns nothing.": _but(duel_rewards, 2, lambda n: np.stack([n[0] + 1, n[1]])),
     },
     "game_step": {
@@ -91,78 +103,245 @@ MISTAKES: dict[str, dict[str, Function]] = {
 }
 
 
-def _groups(rng: Generator, awkward: bool = False) -> Array:
-    rewards = rng.normal(1, 1, (rng.integers(5, 8), rng.integers(4, 9)))
-    if awkward:
-        rewards[0], rewards[1], rewards[2, 1:], rewards[3, 1] = rng.random(), np.nan, np.nan, np.nan
-        rewards[0, 0] = np.nan
-    return rng.permutation(rewards)
+# Inputs are small and have two decimals, since the feedback prints the first one that went wrong.
+
+# 1.1
 
 
-def _batch(rng: Generator, drift: float = 0.4, kl: bool = False, padding: float | None = None) -> Call:
-    """The arguments that `loss` and `loss_gradient` share."""
-    responses, tokens = rng.integers(4, 8), rng.integers(8, 12)
-    mask = np.arange(tokens) < rng.permutation(tokens)[:responses, None] + 1
+def _groups(rng: Generator) -> Array:
+    return rng.choice(30, (2, rng.integers(3, 6)), replace=False) / 10
+
+
+def _awkward_groups(rng: Generator) -> list[Array]:
+    flat, ungraded, mixed = _groups(rng), _groups(rng), rng.uniform(0, 3, (5, 4)).round(2)
+    flat[0] = 2
+    ungraded[1, rng.integers(3)] = np.nan
+    rounded = [value for value in np.arange(1, 100) / 100 if np.full(3, value).std() > 0]  # the spread is not quite 0
+    mixed[0], mixed[1], mixed[2, 1:], mixed[3, 1] = rng.choice(rounded), np.nan, np.nan, np.nan
+    mixed[0, 0] = np.nan
+    return [flat, ungraded, mixed]
+
+
+def _advantages_question(rng: Generator) -> Question:
+    def case(baseline: str, scale: bool, *given: Case) -> Case:
+        return Case([(_groups(rng), baseline, scale) for _ in TRIES], given)
+
+    mean, mean_scaled, others = case("mean", False), case("mean", True), case("others", False)
+    others_scaled = case("others", True, mean_scaled)
+    awkward = [
+        Case([(rewards, *plain.calls[0][1:]) for rewards in _awkward_groups(rng)], [plain])
+        for plain in (mean, mean_scaled, others, others_scaled)
+    ]
+    return compared(
+        "1.1",
+        advantages,
+        MISTAKES["advantages"],
+        (1, "the mean as the baseline, and the spread", [mean, mean_scaled]),
+        (1, "the others as the baseline", [others, others_scaled]),
+        (1, "flat groups and ungraded responses", awkward),
+    )
+
+
+# 1.2 and 1.3. On a single token every average is the same, and there is no padding. With an advantage of 0 only the KL
+# term is left, and with a beta of 0 only the policy term.
+
+
+def _clip(rng: Generator) -> Array:
+    return np.array([rng.uniform(0.1, 0.2), rng.uniform(0.3, 0.4)]).round(2)
+
+
+def _token(rng: Generator, log_ratio: float, advantage: float, beta: float) -> Call:
+    """The arguments that `loss` and `loss_gradient` share, for one response of one token."""
+    logp, gap = rng.uniform(-4, -2), rng.choice([-1, 1]) * rng.uniform(0.3, 1)
+    logps = [np.array([[x]]).round(2) for x in (logp, logp - log_ratio, logp + gap)]
+    return *logps, np.array([advantage]).round(2), np.array([[True]]), _clip(rng), round(beta, 2)
+
+
+def _policy_tokens(rng: Generator) -> list[Call]:
+    """For each sign of the advantage, ratios inside the clip, beyond it on each side, and between its two widths."""
+    log_ratios = [0, 0.06, -0.06, 0.6, -0.6, 0.22, -0.27]
+    return [_token(rng, log_ratio, sign * rng.uniform(0.5, 2), 0) for log_ratio in log_ratios for sign in (1, -1)]
+
+
+def _kl_tokens(rng: Generator, with_policy: bool) -> list[Call]:
+    sizes = rng.uniform(0.5, 2, len(TRIES)) if with_policy else np.zeros(len(TRIES))
+    return [_token(rng, rng.normal(0, 0.4), advantage, rng.uniform(0.1, 0.5)) for advantage in sizes]
+
+
+def _batch(rng: Generator, term: str) -> Call:
+    """Responses of unequal lengths, in which only the "policy" term or only the "kl" term is not 0."""
+    tokens = rng.integers(4, 6)
+    mask = np.arange(tokens) < rng.permutation(tokens)[:3, None] + 1
     logp = rng.uniform(-4, -2, mask.shape)
-    logps = [logp, logp + rng.normal(0, drift, mask.shape), logp + rng.normal(0, 0.5, mask.shape)]
-    logps = [x if padding is None else np.where(mask, x, padding) for x in logps]
-    clip = np.array([rng.uniform(0.1, 0.2), rng.uniform(0.25, 0.4)])
-    return *logps, rng.normal(size=responses), mask, clip, rng.uniform(0.1, 0.5) if kl else 0.0
+    logps = [x.round(2) for x in (logp, logp + rng.normal(0, 0.4, mask.shape), logp + rng.normal(0, 0.5, mask.shape))]
+    if term == "policy":
+        return *logps, rng.normal(size=3).round(2), mask, _clip(rng), 0.0
+    return *logps, np.zeros(3), mask, _clip(rng), round(rng.uniform(0.1, 0.5), 2)
 
 
-def _duels(rng: Generator, extras: bool) -> Call:
-    shape = (2, rng.integers(6, 9), rng.integers(6, 9))
-    weights = rng.uniform(0.2, 2, 3) * [1, extras, extras]
-    return rng.integers(2, size=shape), rng.integers(2, size=shape), rng.integers(5, 8, shape), *weights.tolist()
+def _padded_with_nan(call: Call) -> Call:
+    """The same call, with one more column of padding, and NaN in all of the padding."""
+    logp, old_logp, ref_logp, advantage, mask, *others = call
+    mask = np.pad(mask, ((0, 0), (0, 1)))
+    logps = [np.where(mask, np.pad(x, ((0, 0), (0, 1))), np.nan) for x in (logp, old_logp, ref_logp)]
+    return *logps, advantage, mask, *others
 
 
-def _step(rng: Generator, players: int, step: int, flat: bool = False) -> Call:
-    right = rng.integers(2, size=(2, rng.integers(3, 6), rng.integers(4, 9)))
-    right[..., :2] = [1, 0]  # so that no group is flat by chance
-    if flat:
+def _is_a_number(result: Array, call: Call) -> Array:
+    return np.isfinite(result).astype(float)
+
+
+def _terms(rng: Generator, *average: str) -> tuple[Case, Case, Case]:
+    """On single tokens: the policy term, the KL term, and the two together."""
+    policy = Case([(*call, *average) for call in _policy_tokens(rng)])
+    kl = Case([(*call, *average) for call in _kl_tokens(rng, with_policy=False)])
+    both = Case([(*call, *average) for call in _kl_tokens(rng, with_policy=True)], [policy])
+    return policy, kl, both
+
+
+def _loss_question(rng: Generator) -> Question:
+    policy, kl, both = _terms(rng, "token")
+    averages = [
+        Case([(*_batch(rng, term), average) for _ in TRIES], [alone])
+        for average in AVERAGES
+        for term, alone in (("policy", policy), ("kl", kl))
+    ]
+    padding = [Case([_padded_with_nan(call) for call in plain.calls], [plain]) for plain in averages]
+    for alone in policy, kl:  # for a student with no average right
+        calls = [_padded_with_nan(call) for call in alone.calls]
+        padding.append(Case(calls, [alone], _is_a_number))
+    return compared(
+        "1.2",
+        loss,
+        MISTAKES["loss"],
+        (1, "the policy term and its clip", [policy]),
+        (1, "the KL term", [kl, both]),
+        (1, "the three averages", averages),
+        (1, "padding that holds NaN", padding),
+    )
+
+
+def _gradient_question(rng: Generator) -> Question:
+    policy, kl, both = _terms(rng)
+    batches = [Case([_batch(rng, term) for _ in TRIES], [alone]) for term, alone in (("policy", policy), ("kl", kl))]
+    return compared(
+        "1.3",
+        loss_gradient,
+        MISTAKES["loss_gradient"],
+        (1, "the policy term and its clip", [policy]),
+        (1, "the KL term", [kl, both]),
+        (1, "the average over tokens, and 0 on the padding", batches),
+    )
+
+
+# 1.4
+
+
+def _duels(rng: Generator, basics: bool, extras: bool) -> Call:
+    """Each of the four outcomes, and both right three times: with a shorter, an equal and a longer challenge."""
+    right = np.array([[0, 0, 1, 1, 1, 1], [0, 1, 0, 1, 1, 1]])
+    length = np.array([[7, 7, 7, 7, 7, 7], [5, 5, 5, 5, 7, 9]]) + rng.integers(20)
+    order = rng.permutation(6)
+    right, length = (x[:, order].reshape(2, 2, 3) for x in (right, length))
+    bonus, penalty, tiebreak = rng.uniform(0.2, 2, 3).round(2).tolist()
+    formed = rng.integers(2, size=right.shape)
+    if not basics:
+        formed, bonus = np.zeros_like(formed), 0.0
+    if not extras:
+        penalty = tiebreak = 0.0
+    return right, formed, length, bonus, penalty, tiebreak
+
+
+def _rewards_question(rng: Generator) -> Question:
+    basics = Case([_duels(rng, basics=True, extras=False) for _ in TRIES])
+    extras = Case([_duels(rng, basics=False, extras=True) for _ in TRIES])
+    together = Case([_duels(rng, basics=True, extras=True) for _ in TRIES], [basics])
+    return compared(
+        "1.4",
+        duel_rewards,
+        MISTAKES["duel_rewards"],
+        (1, "correctness, format and the bonus", [basics]),
+        (1, "the penalty and the tiebreak", [extras, together]),
+    )
+
+
+# 1.5
+
+
+def _step(rng: Generator, players: int, step: int) -> Call:
+    right = rng.integers(2, size=(2, 2, rng.integers(4, 7)))
+    right[..., :3] = [[[1, 0, 0]], [[1, 1, 0]]]  # so that no group is flat by chance, and the bonus matters
+    bonus, lr = rng.uniform(0.5, 2, 2).round(2).tolist()
+    return rng.normal(size=(players, 3)).round(2), step, right, bonus, lr
+
+
+def _twins(rng: Generator, flat: str = "none") -> Call:
+    """Two players with the same logits, so that it makes no difference which of them drafts."""
+    logits, step, right, bonus, lr = _step(rng, 2, 0)
+    if flat == "some":
         right[0, 0], right[1, 1] = rng.integers(2), 0
-    return rng.normal(size=(players, 3)), step, right, rng.uniform(0.5, 2), rng.uniform(0.5, 2)
+    elif flat == "all":
+        right[:] = rng.integers(2, size=(2, 2, 1))
+    return logits[[0, 0]], step, right, bonus, lr
+
+
+def _ring(rng: Generator) -> list[Call]:
+    start = int(rng.integers(12))
+    return [_step(rng, players, start + turn) for players in (2, 3, 4) for turn in range(players)]
+
+
+def _role_cases(rng: Generator, skills: slice) -> tuple[list[Case], list[Case], list[Case]]:
+    """For the role that uses these skills: the cases of its update, of who plays it, and of its flat groups."""
+
+    def by_player(result: Array, call: Call) -> Array:
+        return (result - call[0])[:, skills]
+
+    def whoever_played(result: Array, call: Call) -> Array:
+        return by_player(result, call).sum(0)
+
+    def who_moved(result: Array, call: Call) -> Array:
+        return (np.abs(by_player(result, call)) > 1e-7).any(1).astype(float)
+
+    def any_moved(result: Array, call: Call) -> Array:
+        return who_moved(result, call).max()
+
+    moves = Case([_twins(rng) for _ in TRIES], view=any_moved)
+    update = Case([_twins(rng) for _ in TRIES], view=whoever_played)
+    roles = [Case(_ring(rng), [moves], who_moved), Case(_ring(rng), [update], by_player)]
+    some_flat = Case([_twins(rng, "some") for _ in TRIES], [update], whoever_played)
+    all_flat = Case([_twins(rng, "all") for _ in TRIES], [moves], whoever_played)
+    return [update, moves], roles, [some_flat, all_flat]
+
+
+def _lent_advantages() -> Function:
+    """Its source goes to the sandbox, so it holds only what lab.train shows anyway."""
+
+    def advantages(rewards: Array, baseline: str = "mean", scale: bool = True) -> Array:
+        if baseline != "mean":
+            raise ValueError("question 1.5 asks for the mean as the baseline")
+        rewards = np.asarray(rewards, float)
+        flat = (rewards == rewards[..., :1]).all(-1, keepdims=True)
+        spread = rewards.std(-1, ddof=1, keepdims=True) if scale else 1
+        return (rewards - rewards.mean(-1, keepdims=True)) / np.where(flat, np.inf, spread)
+
+    return advantages
+
+
+def _step_question(rng: Generator) -> Question:
+    drafter, who_drafts, flat_drafts = _role_cases(rng, slice(0, 1))
+    challenger, who_challenges, flat_challenges = _role_cases(rng, slice(1, 3))
+    question = compared(
+        "1.5",
+        game_step,
+        MISTAKES["game_step"],
+        (1, "the drafter's update", drafter),
+        (1, "the challenger's update", challenger),
+        (1, "the roles, at any step and in any ring", who_drafts + who_challenges),
+        (1, "flat groups", flat_drafts + flat_challenges),
+    )
+    return replace(question, lent=_lent_advantages())
 
 
 def questions(rng: Generator) -> list[Question]:
-    def question(number: str, solution: Function, *parts: tuple[int, str, list[Call]]) -> Question:
-        return compared(number, solution, MISTAKES[solution.__name__], *parts)
-
-    ways = [(baseline, scale) for baseline in ("mean", "others") for scale in (False, True)]
-    return [
-        question(
-            "1.1",
-            advantages,
-            (1, "the mean as the baseline", [(_groups(rng), *way) for way in ways[:2] * 3]),
-            (1, "the others as the baseline", [(_groups(rng), *way) for way in ways[2:] * 3]),
-            (1, "flat groups and ungraded responses", [(_groups(rng, awkward=True), *way) for way in ways * 3]),
-        ),
-        question(
-            "1.2",
-            loss,
-            (1, "the clip", [(*_batch(rng), "token") for _ in TRIES]),
-            (1, "the KL term", [(*_batch(rng, kl=True), "token") for _ in TRIES]),
-            (1, "the other two averages", [(*_batch(rng), average) for average in ("response", "fixed") * 3]),
-            (1, "padding that holds NaN", [(*_batch(rng, kl=True, padding=np.nan), "token") for _ in TRIES]),
-        ),
-        question(
-            "1.3",
-            loss_gradient,
-            (1, "a ratio of 1", [_batch(rng, drift=0) for _ in TRIES]),
-            (1, "the clip", [_batch(rng) for _ in TRIES]),
-            (1, "the KL term", [_batch(rng, kl=True) for _ in TRIES]),
-        ),
-        question(
-            "1.4",
-            duel_rewards,
-            (1, "correctness, format and the bonus", [_duels(rng, extras=False) for _ in TRIES]),
-            (1, "the penalty and the tiebreak", [_duels(rng, extras=True) for _ in TRIES]),
-        ),
-        question(
-            "1.5",
-            game_step,
-            (2, "two players", [_step(rng, 2, step) for step in TRIES]),
-            (1, "a ring of more players", [_step(rng, 3 + step % 2, step) for step in range(8)]),
-            (1, "flat groups", [_step(rng, 2, step, flat=True) for step in TRIES]),
-        ),
-    ]
+    makers = _advantages_question, _loss_question, _gradient_question, _rewards_question, _step_question
+    return [make(rng) for make in makers]

@@ -3,14 +3,23 @@
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy import ndarray as Array
 from numpy.random import Generator
 
 from notebooks.homework import lab
-from notebooks.homework.marking.questions import Call, Function, Part, Question, compared, numbers
+from notebooks.homework.marking.questions import (
+    Call,
+    Case,
+    Function,
+    Part,
+    Question,
+    Values,
+    compared,
+    described,
+    numbers,
+)
 
 SHEET = "3_a_reward_and_a_claim.ipynb"
 KEEP, REPAIR, MORE_REPAIR = 0.92, 0.63, 0.67  # the targets that the sheet states
@@ -53,16 +62,34 @@ MISTAKES: dict[str, dict[str, Function]] = {
 }
 
 
-def _careful(calls: list[Call], values: list[Any], rows: list[int]) -> bool:
-    """Whether each table is in order and pays the bonus, and these rows break even at the threshold."""
+def _careful_fault(calls: list[Call], row: int, values: Values) -> str | None:
+    """Only this row of each table is looked at."""
     for (threshold, bonus), value in zip(calls, values, strict=True):
-        if (table := numbers(value, (2, 3))) is None:
-            return False
-        wrong, passing, right = table.T
-        even = np.isclose(passing, threshold * right + (1 - threshold) * wrong, 1e-4)
-        if not ((wrong < right).all() and np.allclose(right, [2 + bonus, 2]) and even[rows].all()):
-            return False
-    return True
+        gave = described("careful_rewards", (threshold, bonus), value)
+        own = numbers(value[row], (3,)) if isinstance(value, list) and len(value) == 2 else None
+        if own is None:
+            return f"{gave}, where row {row} should be three numbers."
+        (wrong, passing, right), due = own, (2 + bonus, 2)[row]
+        if not np.isclose(right, due):
+            return f"{gave}. In row {row} a right answer should earn {due:g}."
+        if wrong >= right:
+            return f"{gave}. In row {row} a wrong answer should earn less than a right one."
+        answering = threshold * right + (1 - threshold) * wrong
+        if not np.isclose(passing, answering, rtol=1e-4, atol=1e-6):
+            return f"{gave}. At the threshold, answering earns {answering:.4g} in row {row}, and passing {passing:.4g}."
+    return None
+
+
+def _careful(rng: Generator) -> Question:
+    calls: list[Call] = [(round(rng.uniform(0.1, 0.9), 2), round(rng.uniform(0.5, 3), 2)) for _ in range(6)]
+    after_wrong, after_right = (functools.partial(_careful_fault, calls, row) for row in (0, 1))
+
+    def ignores_the_bonus(values: Values) -> bool:
+        tables = [numbers(value, (2, 3)) for value in values]
+        return after_right(values) is None and all(x is not None and (x[0, :2] == x[1, :2]).all() for x in tables)
+
+    parts = [Part(1, "after a right draft", after_right), Part(2, "after a wrong draft", after_wrong)]
+    return Question("3.1", careful_rewards, calls, parts, dict.fromkeys(MISTAKES["careful_rewards"], ignores_the_bonus))
 
 
 def _design(seeds: list[int]) -> Question:
@@ -71,55 +98,79 @@ def _design(seeds: list[int]) -> Question:
         runs = [lab.train(seed, np.reshape(cells, (2, 2))) for seed in seeds]
         return np.array([np.mean([run[f"{s}_{p}"][-10:] for run in runs for p in "ab"]) for s in ("keep", "repair")])
 
-    def reaches(repair: float, values: list[Any]) -> bool:
-        table = numbers(values[0], (2, 2))
-        if table is None or np.abs(table).max() > 10 or (table[:, 1] <= table[:, 0]).any():
-            return False
-        return bool((skills(*table.flat) >= [KEEP, repair]).all())
+    def fault(target: float, values: Values) -> str | None:
+        table, gave = numbers(values[0], (2, 2)), described("my_table", (), values[0])
+        if table is None or np.abs(table).max() > 10:
+            return f"{gave}, and should give two rows of two numbers between -10 and 10."
+        if (table[:, 1] <= table[:, 0]).any():
+            return f"{gave}. In each row, a right challenge must earn more than a wrong one."
+        keep, repair = skills(*table.flat)
+        if keep < KEEP or repair < target:
+            return f"{gave}, which reached keep of {keep:.1%} and repair of {repair:.1%}."
+        return None
 
-    def only_a_bonus(values: list[Any]) -> bool:
+    def only_a_bonus(values: Values) -> bool:
         table = numbers(values[0], (2, 2))
-        return table is not None and table[0, 0] == table[1, 0] and reaches(REPAIR, values)
+        return table is not None and table[0, 0] == table[1, 0] and fault(REPAIR, values) is None
 
     parts = [
-        Part(points, f"keep of {KEEP:.0%} and repair of {repair:.0%}", functools.partial(reaches, repair))
+        Part(points, f"keep of {KEEP:.0%} and repair of {repair:.0%}", functools.partial(fault, repair))
         for points, repair in ((1, REPAIR), (2, MORE_REPAIR))
     ]
     return Question("3.2", my_table, [()], parts, dict.fromkeys(MISTAKES["my_table"], only_a_bonus))
 
 
-def _scores(rng: Generator, ties: bool) -> Call:
-    luck = rng.uniform(0.3, 0.6, rng.integers(6, 11))
-    x, y = luck + rng.normal(0.01, 0.02, len(luck)), luck
-    return (x.round(2), y.round(2)) if ties else (x, y)
+def _exact_scores(rng: Generator) -> Call:
+    """Whole numbers, in a count that is a power of two, so that no mean is rounded. No other way ties the observed."""
+    seeds = rng.choice([4, 8])
+    gaps = rng.permutation(2 ** np.arange(seeds)) * rng.permutation([-1, 1, *rng.choice([-1, 1], seeds - 2)])
+    y = rng.integers(200, 600, seeds).astype(float)
+    return y + gaps, y
 
 
-def _p_values(rng: Generator, tests: int, over: Sequence[int]) -> Call:
-    """Sorted, each is just under its bar, but for those in the places `over`, which are just over."""
-    level = rng.uniform(0.01, 0.1)
+def _tied_scores(rng: Generator, level: bool) -> Call:
+    """Scores whose ties a rounding error breaks. Where the two methods are `level`, either may be called the better."""
+    while True:
+        y = rng.integers(30, 60, rng.integers(5, 8))
+        x = rng.permutation(y) if level else y + rng.integers(-2, 4, len(y))
+        x, y = x / 100, y / 100
+        means = (np.array(list(itertools.product((1, -1), repeat=len(x)))) * (x - y)).mean(1)
+        if (means >= means[0]).mean() != p_value(x, y):
+            return x, y
+
+
+def _luck(rng: Generator) -> Question:
+    exact = Case([_exact_scores(rng) for _ in range(6)])
+    level = Case([_tied_scores(rng, level=True) for _ in range(6)])
+    tied = Case([_tied_scores(rng, level=False) for _ in range(6)], [exact])
+    lines = (1, "scores that all differ", [exact]), (1, "rounded scores, with ties", [level, tied])
+    return compared("3.3", p_value, MISTAKES["p_value"], *lines)
+
+
+def _p_values(rng: Generator, tests: int, over: Sequence[int]) -> tuple[Array, float]:
+    """In rising order. Each is just under its bar, but for those in the places `over`, which are just over."""
+    level = round(rng.uniform(0.01, 0.1), 2)
     nudge = np.where(np.isin(range(tests), over), 1, -1) * rng.uniform(0.01, 0.05, tests)
-    return rng.permutation(level / np.arange(tests, 0, -1) * (1 + nudge)), level
+    return (level / np.arange(tests, 0, -1) * (1 + nudge)).round(6), level
+
+
+def _several(rng: Generator) -> Question:
+    def shuffled(tests: int, over: Sequence[int]) -> Call:
+        p_values, level = _p_values(rng, tests, over)
+        return rng.permutation(p_values), level
+
+    def one_failure(tests: int, place: int) -> Call:
+        """Sorted, and those before the failure are far below any bar."""
+        p_values, level = _p_values(rng, tests, [place])
+        p_values[:place] /= 100
+        return p_values, level
+
+    rising = Case([shuffled(tests, range(passing, tests)) for tests in (3, 4, 6) for passing in (1, tests - 1, tests)])
+    stopping = Case([one_failure(rng.integers(4, 8), place) for place in (1, 0, 2)])
+    both = Case([shuffled(tests, [place]) for tests in (4, 5, 6) for place in (0, 2)], [rising])
+    lines = (1, "the rising bar, and the order given", [rising]), (1, "stopping at the first failure", [stopping, both])
+    return compared("3.4", holm, MISTAKES["holm"], *lines)
 
 
 def questions(rng: Generator) -> list[Question]:
-    calls: list[Call] = [(rng.uniform(0.1, 0.9), rng.uniform(0.5, 3)) for _ in range(6)]
-    after_right, after_wrong = (functools.partial(_careful, calls, rows=[row]) for row in (1, 0))
-    parts = [Part(1, "after a right draft", after_right), Part(2, "after a wrong draft", after_wrong)]
-    return [
-        Question("3.1", careful_rewards, calls, parts, dict.fromkeys(MISTAKES["careful_rewards"], after_right)),
-        _design(rng.integers(2**62, size=8).tolist()),
-        compared(
-            "3.3",
-            p_value,
-            MISTAKES["p_value"],
-            (1, "scores that all differ", [_scores(rng, ties=False) for _ in range(6)]),
-            (1, "rounded scores, with ties", [_scores(rng, ties=True) for _ in range(6)]),
-        ),
-        compared(
-            "3.4",
-            holm,
-            MISTAKES["holm"],
-            (1, "the rising bar", [_p_values(rng, n, range(k, n)) for n in (3, 4, 6) for k in (1, n)]),
-            (1, "stopping at the first failure", [_p_values(rng, n, [k]) for n in (4, 5, 6) for k in (0, 2)]),
-        ),
-    ]
+    return [_careful(rng), _design(rng.integers(2**62, size=8).tolist()), _luck(rng), _several(rng)]

@@ -72,6 +72,14 @@ def plain(value: Any) -> Any:
     return json.loads(json.dumps(value, default=lambda x: x.tolist() if hasattr(x, "tolist") else list(x)))
 
 
+def defined(name: str, source: str) -> Any:
+    """The function that the grader lends, with names of its own that a notebook cannot have changed."""
+    numpy = importlib.import_module("numpy")
+    scope = {"np": numpy, "Array": numpy.ndarray}
+    exec(source, scope)
+    return scope[name]
+
+
 def main() -> None:
     job = json.load(sys.stdin)
     out = os.fdopen(os.dup(1), "w", buffering=1)
@@ -93,6 +101,7 @@ def main() -> None:
         return (job["seconds"] - time.process_time()) / 4
 
     errors: list[str] = []
+    calls: dict[str, Any] = {}
     with attempt(errors):
         importlib.import_module("notebooks.homework.lab")
         calls = pickle.loads(base64.b64decode(job["calls"]))  # from the grader. Nothing pickled goes back to it
@@ -101,6 +110,7 @@ def main() -> None:
     student = sys.modules["__main__"] = type(sys)("__main__")
     scope = vars(student)
     scope.update(get_ipython=NoShell, display=ignore)
+    answers: dict[str, Any] = {}  # the last function of each name: a scratch cell's `loss = loss(...)` loses nothing
     for number, cell in enumerate(job["cells"], 1):
         errors, body = [], []
         with attempt(errors, job["seconds"]):
@@ -108,9 +118,14 @@ def main() -> None:
         for statement in body:  # one at a time: a failed import from Colab should not take the next line with it
             with attempt(errors, share()):
                 exec(compile(ast.Module([statement], []), f"cell {number}", "exec"), scope)
+            answers |= {name: scope[name] for name in calls if callable(scope.get(name))}
         report(step=f"code cell {number}", errors=errors[:1])
 
+    scope |= answers
     for name, arguments in calls.items():
+        if name in job["lent"]:
+            helper, source = job["lent"][name]
+            scope[helper] = defined(helper, source)
         values: list[Any] = [None] * len(arguments)
         errors = []
         with attempt(errors, share()):

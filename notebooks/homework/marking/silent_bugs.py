@@ -13,7 +13,7 @@ import numpy as np
 from numpy.random import Generator
 
 from notebooks.homework import lab
-from notebooks.homework.marking.questions import Function, Part, Question
+from notebooks.homework.marking.questions import Function, Part, Question, Values
 
 SHEET = "2_silent_bugs.ipynb"
 KEY = Path(__file__).with_name("key.json")  # the cause and the seed of each recorded run
@@ -87,13 +87,22 @@ def _word(value: Any) -> str:
     return "_".join(value.lower().split()) if isinstance(value, str) else ""
 
 
-def _named(run: str, cause: str, values: list[Any]) -> bool:
-    return isinstance(values[0], dict) and _word(values[0].get(run)) == cause
+def _misnamed(run: str, cause: str, values: Values) -> str | None:
+    """The right cause is not told, since the recorded runs serve again."""
+    said = _word(values[0].get(run)) if isinstance(values[0], dict) else ""
+    if said == cause:
+        return None
+    if not said:
+        return "No cause was given."
+    return f"It is not {said}." if said in CAUSES else f"{said[:40]!r} is not in the table of suspects."
 
 
-def _found(bug: str, truth: list[str], values: list[Any]) -> bool:
+def _missed(bug: str, truth: list[str], values: Values) -> str | None:
     accused = [cause for cause, value in zip(truth, values, strict=True) if _word(value) == bug]
-    return accused.count(bug) >= RUNS_A_CAUSE - 1 and len(accused) - accused.count(bug) <= 1
+    found, others = accused.count(bug), len(accused) - accused.count(bug)
+    if found >= RUNS_A_CAUSE - 1 and others <= 1:
+        return None
+    return f"It was named in {found} of its {RUNS_A_CAUSE} runs, and in {others} of the others."
 
 
 def _all_alike(answers: Any) -> bool:
@@ -110,11 +119,11 @@ def questions(rng: Generator) -> list[Question]:
             "2.1",
             causes,
             [()],
-            [Part(1, run, partial(_named, run, cause)) for run, cause in causes().items()],
+            [Part(1, run, partial(_misnamed, run, cause)) for run, cause in causes().items()],
             {one_cause: lambda values: isinstance(values[0], dict) and _all_alike(values[0].values())},
         ),
         Question(
-            "2.2", diagnose, fresh, [Part(1, bug, partial(_found, bug, truth)) for bug in BUGS], {one_name: _all_alike}
+            "2.2", diagnose, fresh, [Part(1, bug, partial(_missed, bug, truth)) for bug in BUGS], {one_name: _all_alike}
         ),
     ]
 

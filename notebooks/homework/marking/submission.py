@@ -7,8 +7,7 @@ from pathlib import Path
 
 LARGEST = 50 << 20
 HEADING = re.compile(r"## (\d\.\d) ")
-ANSWER = re.compile(r"\W*Your answer to (\d\.\d)[:.]?\**:?")
-NAME = re.compile(r"^\W*Your name[:*]*(.*)", re.MULTILINE)
+ANSWER = re.compile(r"\W*Your (?:answer to (\d\.\d)|(name)\b)[:.]?\**:?")
 
 
 class Unreadable(Exception):
@@ -20,17 +19,17 @@ class Submission:
     code: list[str]
     prose: list[str]
 
-    @property
-    def student(self) -> str:
-        names = (name.strip("*_ \t") for cell in self.prose for name in NAME.findall(cell))
-        return next(filter(None, names), "")
+    def student(self, sheet: "Submission") -> str:
+        """The first line that was typed after "Your name:", beside it or below it."""
+        lines = (line.strip("*_# \t") for line in self.written(sheet).get("name", "").split("\n"))
+        return next(filter(None, lines), "")
 
     @property
     def functions(self) -> set[str]:
         return {name for cell in self.code for name in re.findall(r"^def (\w+)", cell, re.MULTILINE)}
 
     def written(self, sheet: "Submission") -> dict[str, str]:
-        """For each question, the prose that the student added to the blank sheet under it."""
+        """For each question, the prose that the student added to the blank sheet under it. So too for "name"."""
         printed = {line.strip() for cell in sheet.prose for line in cell.split("\n")}
         sections: dict[str, list[str]] = {}
         section: list[str] = []
@@ -40,7 +39,7 @@ class Submission:
                 # A line with no words, such as a table's rule, belongs to whoever wrote the line before it.
                 ours = line.strip() in printed and (ours or bool(re.search("[a-z]", line)))
                 if start := ANSWER.match(line) or (HEADING.match(line) if ours else None):
-                    section, line = sections.setdefault(start[1], []), line[start.end() :].strip()
+                    section, line = sections.setdefault(start[start.lastindex or 0], []), line[start.end() :].strip()
                 if not ours and cell not in sheet.prose:
                     section.append(line)
         return {number: re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip() for number, lines in sections.items()}
