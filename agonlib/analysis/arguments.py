@@ -48,12 +48,10 @@ def graph(task: Task, said: Sequence[Rollout]) -> Graph:
     """From one problem's responses, each with an answer."""
     answers = [r.answer or "" for r in said]
     values = list(map(task.canonical or str, answers))
-    arguments = [
-        Argument(
-            f"{r.player.upper()} {'again ' * any(x.player == r.player for x in said[:i])}claims", r.working, r.answer
-        )
-        for i, r in enumerate(said)
-    ]
+    arguments = []
+    for i, response in enumerate(said):
+        verb = "again claims" if any(earlier.player == response.player for earlier in said[:i]) else "claims"
+        arguments.append(Argument(f"{response.player.upper()} {verb}", response.working, response.answer))
     attacks = [(i, j) for i, x in enumerate(values) for j, y in enumerate(values) if x != y]
     for i, response in enumerate(said):
         for fault in [step.fault for step in steps_of(task, response.problem, response.working) if step.fault][:CHECKS]:

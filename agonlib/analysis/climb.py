@@ -14,6 +14,7 @@ class Curve(NamedTuple):
     steps: list[int]  # the updates done at each point
     scores: np.ndarray  # [points, seeds, problems]
     source: str  # which problems these are
+    measure: str = "pass@1"
 
     @property
     def area(self) -> np.ndarray:
@@ -48,18 +49,25 @@ def starting_score(runs: Sequence[Run]) -> float | None:
 
 
 def validated(study: Study, arm: str, key: str = "pass@1") -> Curve | None:
-    """`key` is pass@1 or draft, or a player's name for the problems that the task follows."""
-    (run, scored), saved = study.first(arm), [each["steps"] for each in validations(study, arm)]
-    steps = [t for t in range(scored["step"] + 1) if saved and all(key in own.get(str(t), ()) for own in saved)]
+    """`key` is pass@1, score or draft, or a player's name for the problems that the task follows."""
+    (run, scored), saved = study.first(arm), validations(study, arm)
+    # An earlier release kept no partial scores here.
+    if not (saved and study.graded) or (key == "score" and not any("scores" in own for own in saved)):
+        return None
+    bits = "pass@1" if key == "score" else key
+    steps = [t for t in range(scored["step"] + 1) if all(bits in own["steps"].get(str(t), ()) for own in saved)]
     # --eval-every may change on resuming, and part of a curve would pass for the whole.
     if len(steps) < 2 or steps[0] > 0 or (run.finished and steps[-1] < scored["step"]):
         return None
-    return Curve(steps, marks([[own[str(t)][key] for own in saved] for t in steps]), "validation problems")
+    if key == "score":
+        scores = np.array([[_final_scores(own, t) for own in saved] for t in steps])
+        return Curve(steps, scores, "validation problems", "score")
+    return Curve(steps, marks([[own["steps"][str(t)][key] for own in saved] for t in steps]), "validation problems")
 
 
 def _snapshots(study: Study, arm: str) -> Curve | None:
     probes = study.probes(arm, "cross_play")
-    if len(probes) < len(study.arms[arm]):
+    if len(probes) < len(study.arms[arm]) or study.measure != "pass@1":
         return None
     steps = probes[0]["steps"]
     both = [marks([[probe[way][i][i] for probe in probes] for i in range(len(steps))]) % 2 for way in ("ab", "ba")]
@@ -82,13 +90,15 @@ def _ends(study: Study, arm: str) -> Curve | None:
     start = untrained(study, arm)
     if run.settings.init or not (start and saved["step"]):
         return None
-    scores = np.array([study.scores(method, seeds) for method in (start, arm)])
-    return Curve([0, saved["step"]], scores, "test problems, before and after only")
+    scores = np.array([study.scores(method, seeds, study.measure) for method in (start, arm)])
+    return Curve([0, saved["step"]], scores, "test problems, before and after only", study.measure)
 
 
 def held_out(study: Study, arm: str) -> Curve | None:
-    """The finest curve that the runs recorded."""
-    return validated(study, arm) or _snapshots(study, arm) or _ends(study, arm)
+    """The finest curve that the runs recorded, of the measure that the study leads with."""
+    if not study.graded:
+        return None
+    return validated(study, arm, study.measure) or _snapshots(study, arm) or _ends(study, arm)
 
 
 def comparable(study: Study) -> dict[str, Curve]:

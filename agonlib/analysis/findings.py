@@ -1,10 +1,10 @@
 """What the saved probes say about an arm, each with its interval. No torch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from agonlib.analysis import climb, stats
+from agonlib.analysis import climb
 from agonlib.analysis.results import Study, marks
 from agonlib.analysis.stats import Estimate, interval, proportion, ratio
 from agonlib.store import logs
@@ -33,8 +33,8 @@ def alone(study: Study, arm: str, player: str) -> np.ndarray:
 def format_and_skill(study: Study, arm: str) -> Findings:
     """A gain can come from keeping the format, or from solving more of what is in format."""
     seeds = sorted(study.arms[arm])
-    start = "moa" if study.arms[arm][seeds[0]][0].config["arm"]["cascade"] else "zero-shot"
-    if start not in study.methods or arm == start:
+    start = climb.untrained(study, arm)
+    if not start or arm == start:
         return {}
     formed, skill = [], []
     for method in (start, arm):
@@ -51,13 +51,15 @@ def format_and_skill(study: Study, arm: str) -> Findings:
 
 def _climb(study: Study, arm: str) -> Findings:
     """Near the ceiling, last scores hide who got there first."""
-    curve, lead = climb.validated(study, arm), climb.validated(study, study.focus)
+    curve, lead = (climb.validated(study, name, study.measure) for name in (arm, study.focus))
     if not curve:
         return {}
     found = {"area under the curve": proportion(curve.area)}
     alike = lead and (lead.steps, lead.scores.shape) == (curve.steps, curve.scores.shape)
     if lead and alike and arm != study.focus and study.arms[arm].keys() == study.arms[study.focus].keys():
         found[f"area of {study.focus} minus this"] = interval(lead.area - curve.area)
+    if curve.measure != "pass@1":  # the rest counts right answers
+        return found
     if drafts := climb.validated(study, arm, "draft"):
         kept, repaired = climb.kept_and_repaired(drafts.scores, curve.scores)
         found["right drafts kept, over training"] = proportion(kept)
@@ -162,10 +164,10 @@ def reading(study: Study, arm: str) -> Findings:
     if not (probes := study.probes(arm, "reading")):
         return {}
     table = {name: digits([probe[name] for probe in probes]) for name in probes[0]}
-    share = {name: ratio((x == 1) * 1.0, (x >= 0) * 1.0) for name, x in table.items()}
+    share = {name: ratio(x == 1, x >= 0) for name, x in table.items()}
 
     def among_right(name: str) -> np.ndarray:
-        return ratio((table[name] == 1) * 1.0 * (table["rival"] == 1), (table["rival"] == 1) * 1.0)
+        return ratio((table[name] == 1) & (table["rival"] == 1), table["rival"] == 1)
 
     return {
         **{f"right with {text}": proportion(share[name]) for name, text in HANDED.items()},
@@ -182,17 +184,17 @@ def traces(study: Study, arm: str) -> Findings:
     for where, text in (("test", "test problems"), ("outside", "larger numbers")) if probes else ():
         tables = {when: digits([probe[f"{where}/{when}"] for probe in probes]) for when in ("before", "after")}
         for when, x in tables.items():
-            result[f"{text}: right, {when}"] = proportion(x // 2 * 1.0)
-            result[f"{text}: valid traces, {when}"] = proportion(x % 2 * 1.0)
-            result[f"{text}: right answers by false steps, {when}"] = proportion(ratio((x == 2) * 1.0, (x >= 2) * 1.0))
-        result[f"{text}: change in valid traces"] = interval(tables["after"] % 2 * 1.0 - tables["before"] % 2)
+            result[f"{text}: right, {when}"] = proportion(x // 2)
+            result[f"{text}: valid traces, {when}"] = proportion(x % 2)
+            result[f"{text}: right answers by false steps, {when}"] = proportion(ratio(x == 2, x >= 2))
+        result[f"{text}: change in valid traces"] = interval(tables["after"] % 2 - tables["before"] % 2)
     return result
 
 
 def _task_probes(study: Study, arm: str) -> Findings:
     saved = [run.read("escalation.json") for run, _ in study.arms[arm].values() if run.has("escalation.json")]
     names = dict.fromkeys(name for each in saved for name, marks in each.items() if isinstance(marks, str))
-    return {name: proportion(digits(study.probes(arm, name)) * 1.0) for name in names}
+    return {name: proportion(digits(study.probes(arm, name))) for name in names}
 
 
 def _arm_probes(study: Study, arm: str) -> Findings:
@@ -230,7 +232,7 @@ def sweep(*studies: Study) -> dict[tuple[float, float], dict[str, float]]:
     return dict(sorted(points.items()))
 
 
-SECTIONS = {
+SECTIONS: dict[str, Callable[[Study, str], Findings]] = {
     "The climb": _climb,
     "Format and skill": format_and_skill,
     "Direction": direction,
@@ -246,6 +248,7 @@ SECTIONS = {
 
 def of(study: Study, arm: str) -> dict[str, Findings]:
     """Every section that the arm has probes for. A share of nothing, such as of no right drafts, is left out."""
-    found: dict[str, dict[str, stats.Estimate]] = {title: find(study, arm) for title, find in SECTIONS.items()}
+    needs_no_gold = (_arm_probes, _task_probes)
+    found = {title: find(study, arm) for title, find in SECTIONS.items() if study.graded or find in needs_no_gold}
     kept = {title: {k: e for k, e in section.items() if np.isfinite(e).all()} for title, section in found.items()}
     return {title: section for title, section in kept.items() if section}

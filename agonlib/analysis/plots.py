@@ -5,15 +5,15 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
-from itertools import cycle
+from itertools import chain, cycle
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from agonlib.analysis import climb, findings, names, stats
-from agonlib.analysis.results import PAPER, Study
+from agonlib.analysis import climb, findings, stats, words
+from agonlib.analysis.results import PAPER, SHARES, Study
 from agonlib.store import logs
 
 History = Sequence[logs.Record]  # the lines of one metrics.jsonl
@@ -145,18 +145,29 @@ def _draw_noise(ax: Any, histories: Sequence[History], key: str, colour: str) ->
     ax.fill_between(steps, mean - half, mean + half, color=colour, alpha=0.15, linewidth=0)
 
 
+def _draw_validation(ax: Any, histories: Sequence[History], *keys: str) -> None:
+    """Unsmoothed: at each step, the first of `keys` that it has."""
+    found = defaultdict(list)
+    for record in chain.from_iterable(histories):
+        if values := [record[key] for key in keys if key in record]:
+            found[record["step"]].append(values[0])
+    if steps := sorted(found):
+        means = [np.mean(found[step]) for step in steps]
+        ax.plot(steps, means, "o-", color=GREEN, label="validation", markersize=4, clip_on=False)
+
+
+def _draw_held_out_reward(ax: Any, histories: Sequence[History]) -> None:
+    _draw_validation(ax, histories, "validation/reward")
+    finish(ax, "Sum of rewards on validation", percent=False, legend=False)
+
+
 def _draw_accuracy(ax: Any, histories: Sequence[History], sides: Sequence[str], start: float | None) -> None:
-    """With partial scores, their mean. Validation is unsmoothed, at the steps that have it."""
+    """With partial scores, their mean."""
     scored = bool(_logged(histories, "score/"))
     for role, side, colour, style in zip(logs.ROLES, sides, (ORANGE, BLUE), ("--", "-"), strict=True):
         line(ax, series(histories, f"score/{role}"), side, colour, style)
         _draw_noise(ax, histories, f"score/{role}", colour)
-    validated = defaultdict(list)
-    for record in (record for history in histories for record in history if "validation/pass@1" in record):
-        validated[record["step"]].append(record.get("validation/score", record["validation/pass@1"]))
-    if steps := sorted(validated):
-        means = [np.mean(validated[step]) for step in steps]
-        ax.plot(steps, means, "o-", color=GREEN, label="validation", markersize=4, clip_on=False)
+    _draw_validation(ax, histories, "validation/score", "validation/pass@1")
     if start is not None:
         ax.axhline(start, color=GREEN, linestyle=":", linewidth=1, label="validation at the start")
     finish(ax, "Mean score in training" if scored else "Accuracy in training")
@@ -181,7 +192,7 @@ def training(
     `start` is the validation score before training.
     """
     graded = not config or config.get("graded", True)
-    sides = names.sides(config["arm"]) if config else logs.ROLES
+    sides = words.sides(config["arm"]) if config else logs.ROLES
     found: dict[str, Panel] = {}
 
     def add(title: str, labels: dict[str, str], percent: bool = False) -> None:
@@ -194,6 +205,8 @@ def training(
         if sides == logs.ROLES and (not _logged(histories, "score/") or _raw(histories, "both_wrong").min() < 1):
             found["The four outcomes"] = partial(draw_outcomes, histories=histories)
             found["What the challenger does"] = partial(_draw_challenger, histories=histories)
+    if _logged(histories, "validation/reward"):
+        found["Rewards on validation"] = partial(_draw_held_out_reward, histories=histories)
     for key in _logged(histories, "rewards/"):
         add(f"Reward: {key.removeprefix('rewards/')}", {key: ""})
     add("Mean reward", {"reward": ""})
@@ -214,22 +227,35 @@ def curves(histories: Sequence[History], config: dict[str, Any] | None = None, s
 def draw_curve(ax: Any, curve: climb.Curve, label: str) -> None:
     """A held-out curve in its 95% interval."""
     mean, low, high = np.array([stats.proportion(scores) for scores in curve.scores]).T
-    ax.plot(curve.steps, mean, "o-", color=BLUE, label=plain(label), linewidth=2.2, markersize=5, zorder=3)
+    style = "o-" if len(mean) < 40 else "-"
+    ax.plot(curve.steps, mean, style, color=BLUE, label=plain(label), linewidth=2.2, markersize=5, zorder=3)
     ax.fill_between(curve.steps, low, high, color=BLUE, alpha=0.2, linewidth=0)
 
 
 def held_out(study: Study) -> Figure:
-    """The arm in focus with its interval, and the arms that were scored alike."""
+    """The arm in focus with its interval, grpo, and the best of the others. No two share a colour."""
     curves = climb.comparable(study)
     if not curves:
         raise ValueError(f"{study.focus} has no held-out curve: train it with --eval-every.")
-    figure, (ax,) = panels(width=7, height=3.8)
+    figure, (ax,) = panels(width=5.6, height=4.2)
     draw_curve(ax, own := curves.pop(study.focus), study.focus)
-    looks = zip(cycle((ORANGE, GREEN, RED, PURPLE, SKY, "black")), cycle("s^vDx+*"), cycle(("--", ":", "-.")))
-    for (arm, curve), (colour, marker, style) in zip(curves.items(), looks, strict=False):
-        ax.plot(curve.steps, curve.scores.mean((1, 2)), marker + style, color=colour, label=plain(arm), markersize=4)
-    finish(ax, f"pass@1 on {own.scores.shape[2]} {own.source}", legend=False)
-    figure.legend(loc="outside right upper", fontsize=9, frameon=False)
+    others = [arm for arm in reversed(study.ordered()) if arm in curves and arm != "grpo"]
+    if "grpo" in study.arms and study.focus != "grpo":
+        others.insert(0, "grpo")
+    looks = ((ORANGE, "s", "--"), (GREEN, "^", ":"), (RED, "v", "-."), (PURPLE, "D", "--"), ("black", "x", ":"))
+    for arm, (colour, marker, style) in zip(others, looks, strict=False):
+        if curve := curves.pop(arm, None):
+            means = curve.scores.mean((1, 2))
+            ax.plot(curve.steps, means, marker + style, color=colour, label=plain(arm), markersize=4)
+        else:  # grpo has no curve on these problems
+            last, score = study.first(arm)[1]["step"], study.estimate(arm, own.measure).mean
+            ax.plot(last, score, marker, color=colour, label=plain(f"{arm}, final test"), zorder=4)
+    for i, curve in enumerate(curves.values()):
+        label = "" if i else f"{len(curves)} more"
+        ax.plot(curve.steps, curve.scores.mean((1, 2)), color=GREY, linewidth=0.7, label=label, zorder=1)
+    finish(ax, f"{own.measure} on {own.scores.shape[2]} {own.source}", legend=False)
+    longest = max(map(len, ax.get_legend_handles_labels()[1]))
+    figure.legend(loc="outside lower center", ncols=3 if longest < 20 else 1, frameon=False)
     return figure
 
 
@@ -268,19 +294,22 @@ def estimates(found: dict[str, stats.Estimate], title: str) -> Figure:
 
 
 def methods(study: Study, names: Sequence[str] | None = None) -> Figure:
-    """pass@1 with its interval and each seed, beside the paired lead of the arm in focus."""
-    names = names or study.headline()
+    """The study's measure with its interval and each seed, beside the paired lead of the arm in focus."""
+    names, measure = names or study.headline(), study.measure
     figure, (left, right) = panels(2, width=5.2, height=1.5 + 0.3 * len(names))
-    draw_estimates(left, {name: stats.proportion(study.scores(name)) for name in names}, "pass@1, 95% interval")
-    seeds = [(x, y) for y, name in enumerate(names) for x in study.scores(name).mean(1)]
+    draw_estimates(left, {name: study.estimate(name, measure) for name in names}, plain(f"{measure}, 95% interval"))
+    seeds = [(x, y) for y, name in enumerate(names) for x in study.scores(name, measure=measure).mean(1)]
     left.plot(*zip(*seeds, strict=True), "|", color="black", markersize=9, zorder=3, label="a seed")
-    if paper := [(PAPER[name] / 100, y) for y, name in enumerate(names) if name in PAPER]:
+    if study.recorded and (paper := [(PAPER[name] / 100, y) for y, name in enumerate(names) if name in PAPER]):
         left.plot(*zip(*paper, strict=True), "x", color=ORANGE, label="the paper: another model and task")
     figure.legend(loc="outside lower left", ncols=2, fontsize=8, frameon=False)
-    blank = stats.Estimate(*[np.nan] * 3)
-    leads = {name: (name != study.focus and study.difference(study.focus, name)) or blank for name in names}
+    blank = stats.Estimate(np.nan, np.nan, np.nan)
+    leads = {name: study.lead(name, measure) or blank for name in names}
     draw_estimates(right, leads, plain(f"{study.focus} minus this, paired"))
     right.axvline(0, color="black", linewidth=0.8)
+    if measure not in SHARES:
+        for ax in (left, right):
+            ax.xaxis.set_major_formatter("{x:g}")
     return figure
 
 

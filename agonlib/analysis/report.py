@@ -2,8 +2,10 @@
 
 import base64
 import json
+import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from html import escape
 from pathlib import Path
 from string import Template
@@ -11,8 +13,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from agonlib.analysis import arenas, climb, findings, plots, summary
-from agonlib.analysis.results import Study
+from agonlib.analysis import arenas, climb, findings, plots, stats, summary, words
+from agonlib.analysis.results import SHARES, Study
 from agonlib.store import logs, migrations
 from agonlib.store.runs import Run, write_atomically
 
@@ -34,6 +36,7 @@ CAPTIONS = {
     "The arm's probes": "Means over test problems. Before RL is after the warm-up, where the arm has one.",
     "The task's probes": "The share of test problems that each of them marks.",
 }
+ARMS_IN_A_TABLE = 5  # more would not fit a laptop's screen
 
 
 def text_table(lines: Sequence[Sequence[str]]) -> str:
@@ -42,19 +45,63 @@ def text_table(lines: Sequence[Sequence[str]]) -> str:
 
 
 def html_table(lines: Sequence[Sequence[str]]) -> str:
-    tags = ["th"] + ["td"] * (len(lines) - 1)
-    rows = ("".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) for tag, cells in zip(tags, lines, strict=True))
-    return f"<div class=wide><table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table></div>"
+    head = "".join(f"<th>{escape(cell)}</th>" for cell in lines[0])
+    rows = ("".join(f"<td>{escape(cell)}</td>" for cell in cells) for cells in lines[1:])
+    return f"<div class=wide><table><tr>{head}</tr>{''.join(f'<tr>{row}</tr>' for row in rows)}</table></div>"
+
+
+def paragraph(text: str) -> str:
+    return f"<p>{escape(text)}</p>"
+
+
+def folded(title: str, *parts: str) -> str:
+    return f"<details><summary>{escape(title)}</summary>{''.join(parts)}</details>"
 
 
 def image(figure: Figure, description: str) -> str:
     """On a phone, a wide figure scrolls sideways: shrunk to fit, it could not be read."""
-    kind = "wide large" if figure.get_figwidth() > 8 else "wide"
+    kind = "figure wide large" if figure.get_figwidth() > 7 else "figure"
     return f'<div class="{kind}">{_embedded(plots.png(figure), description)}</div>'
+
+
+def tiles(drawn: dict[str, plots.Panel]) -> str:
+    """Each panel is a picture of its own, so that a phone can stack them."""
+    return f"<div class=sides>{''.join(image(plots.grid([draw]), title) for title, draw in drawn.items())}</div>"
 
 
 def _embedded(png: bytes, description: str) -> str:
     return f'<img alt="{escape(description)}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
+
+
+def methods_chart(study: Study) -> str:
+    """Each method with its interval, the best first. It is HTML, so its words wrap and follow the theme."""
+    found = {name: study.estimate(name, study.measure) for name in reversed(study.headline())}
+    ranked = sorted(found, key=lambda name: -found[name].mean)
+    percent = study.measure in SHARES
+    ends = [x for estimate in found.values() for x in estimate if math.isfinite(x)]
+    least, most = (0.0, 1.0) if percent else (min(0, *ends), max(0, *ends))
+
+    def place(x: float) -> float:
+        return round(100 * (min(max(x, least), most) - least) / (most - least or 1), 2)
+
+    rows = []
+    for name in ranked:
+        mean, low, high = found[name]
+        badge = "<mark>highest</mark>" if name == ranked[0] else ""
+        rows.append(
+            f"<li{' class=focus' if name == study.focus else ''}>"
+            f"<div><b>{escape(name)}</b> {badge}<br><small>{escape(words.method(study, name))}</small></div>"
+            f'<div class=track><i style="left: {place(low)}%; right: {100 - place(high):.2f}%"></i>'
+            f'<b style="left: {place(mean)}%"></b></div><span>{found[name].show(percent=percent)}</span></li>'
+        )
+    ticks = stats.Estimate(least, (least + most) / 2, most).parts(percent=False)
+    axis = "".join(f"<small>{tick}</small>" for tick in (["0%", "50%", "100%"] if percent else ticks))
+    what = {"pass@1": "The share of answers that are right (pass@1)", "format": "The share of answers in the format"}
+    caption = f"{what.get(study.measure, f'The mean {study.measure}')}, on {study.problems} test problems."
+    return (
+        paragraph(f"{caption} A line spans the 95% interval.")
+        + f"<div class=axis><div></div><div>{axis}</div></div><ol class=methods>{''.join(rows)}</ol>"
+    )
 
 
 def reward_sum(duel: logs.Record, role: str, rules: dict[str, Any]) -> str:
@@ -64,103 +111,120 @@ def reward_sum(duel: logs.Record, role: str, rules: dict[str, Any]) -> str:
     return f"reward {side['reward']:g} = {worked}; advantage {side['advantage']:+.2f}"
 
 
-def duel_card(duel: logs.Record, arm: str, rules: dict[str, Any], picture: Figure | None = None) -> str:
+def duel_card(duel: logs.Record, arm: str, config: dict[str, Any], picture: Figure | None = None) -> str:
+    rules, graded = config["arm"], config.get("graded", True)
+
     def column(title: str, text: str, foot: str = "") -> str:
         return f"<div><h4>{escape(title)}</h4><pre>{escape(text)}</pre><small>{escape(foot)}</small></div>"
 
-    draft, challenge = (
-        column(
-            f"{role.title()} by {duel[role]['player'].upper()}: {logs.verdict(duel[role])}",
-            duel[role]["text"],
-            reward_sum(duel, role, rules),
-        )
-        for role in logs.ROLES
-    )
-    passed = column("Summary" if rules["exchange"] else "Summary (not read in this arm)", duel["summary"])
-    tags = {"arm": arm, "step": duel["step"], "outcome": duel["outcome"].replace("_", " ")}
+    columns = []
+    for role, side in zip(logs.ROLES, words.sides(rules), strict=True):
+        verdict = f": {logs.verdict(duel[role])}" if graded else ""
+        title = f"{side.capitalize()} by {duel[role]['player'].upper()}{verdict}"
+        columns.append(column(title, duel[role]["text"], reward_sum(duel, role, rules)))
+    if rules["exchange"]:
+        columns.insert(1, column("Summary", duel["summary"]))
+    tags = {"arm": arm, "step": duel["step"], "outcome": words.outcome(duel, rules) if graded else "not graded"}
     data = " ".join(f'data-{name}="{escape(str(value))}"' for name, value in tags.items())
     title = escape(f"Step {tags['step']}, {tags['outcome']}: {duel['problem']}")
     drawn = image(picture, "this duel, drawn") if picture else ""
-    return f"<article {data}><h3>{title}</h3><div class=sides>{drawn}{draft}{passed}{challenge}</div></article>"
+    return f"<article {data}><h3>{title}</h3><div class=sides>{drawn}{''.join(columns)}</div></article>"
 
 
 def duel_browser(study: Study) -> str:
-    first: dict[str, Run] = {arm: study.arms[arm][min(study.arms[arm])][0] for arm in (study.focus, *study.arms)}
-    duels = [(duel, arm, run.config["arm"]) for arm, run in first.items() for duel in run.lines("transcripts.jsonl")]
-    choices = {
-        "arm": list(dict.fromkeys(arm for _, arm, _ in duels)),
-        "step": ["all", *sorted({duel["step"] for duel, _, _ in duels})],
-        "outcome": ["all", *(name.replace("_", " ") for name in logs.OUTCOMES.values())],
-    }
-    options = {name: "".join(f"<option>{escape(str(x))}</option>" for x in own) for name, own in choices.items()}
-    menus = "".join(f"<label>{name} <select id={name}>{own}</select></label>" for name, own in options.items())
-    arena = arenas.of(study)  # its pictures take time and room, so one arm gets them
-    cards = "".join(
-        duel_card(
-            duel, arm, rules, arena.duel(duel) if arena and arm == study.focus and arena.can_draw(duel, rules) else None
-        )
-        for duel, arm, rules in duels
-    )
-    heading = "<h2>Duels</h2><p>From each arm's first seed: the first duel of each outcome, at about twelve steps.</p>"
-    return f"{heading}<nav>{menus}<span id=count></span></nav>{cards}" if duels else ""
+    """The page's script fills the menus from the cards."""
+    cards = []
+    for arm in dict.fromkeys((study.focus, *study.arms)):
+        run = study.arms[arm][min(study.arms[arm])][0]
+        config = run.config
+        arena = arenas.of(study) if arm == study.focus else None  # its pictures take time and room
+        for duel in run.lines("transcripts.jsonl"):
+            picture = None
+            if arena and arena.can_draw(duel, config["arm"]):
+                picture = arena.duel(duel, words.sides(config["arm"]))
+            cards.append(duel_card(duel, arm, config, picture))
+    if not cards:
+        return ""
+    menus = "".join(f"<label>{name} <select id={name}></select></label>" for name in ("arm", "step", "outcome"))
+    caption = paragraph("From each arm's first seed: the first duel of each outcome, at about twelve steps.")
+    form = f"<form id=menus autocomplete=off>{menus}<span id=count></span></form>"
+    return f"<section>{caption}{form}{''.join(cards)}</section>"  # the menus stick to the top only within it
 
 
-def _opening(study: Study) -> list[str]:
-    """What happened: in words, as a curve, and in the task's own pictures."""
-    parts = [f"<p class=lead>{escape(' '.join(summary.sentences(study)))}</p>"]
-    if curves := climb.comparable(study):
-        parts.append(image(plots.held_out(study), "the held-out curve"))
-        parts.append(
-            f"<p>The band is the 95% interval of {escape(study.focus)}. {summary.dip(curves[study.focus])}</p>"
-        )
-    for title, caption, figure in arena.figures(study, study.focus) if (arena := arenas.of(study)) else ():
-        parts += [f"<h2>{escape(title)}</h2><p>{escape(caption)}</p>", image(figure, title)]
-    for run, _ in list(study.arms[study.focus].values())[:1]:
-        if run.has("picture.png"):
-            parts += ["<h2>The task's picture</h2>", _embedded((run.path / "picture.png").read_bytes(), study.data)]
-    return parts
-
-
-def page(study: Study) -> str:
-    found = {arm: findings.of(study, arm) for arm in (study.focus, *study.arms)}
-    parts = _opening(study)
+def _curves(study: Study) -> tuple[str, str]:
+    """The curve that says most, and the rest of training. Each is empty where nothing was trained."""
+    main, rest = [], []
+    curve = climb.held_out(study, study.focus)
+    if curve:
+        caption = f"The band is the 95% interval of {study.focus}. {summary.dip(curve)}"
+        main = [image(plots.held_out(study), "the held-out curve"), paragraph(caption)]
     if all(histories := study.logs(study.focus)):
-        bands = "Bands span the seeds" if len(histories) > 1 else "Bands are 95% intervals"
-        parts += [
-            f"<h2>Training of {escape(study.focus)}</h2><p>Smoothed, since each step has other problems. {bands}.</p>",
-        ]
-        rules = study.first(study.focus)[0].config["arm"]
-        if "duels" in rules["overrides"]:
-            parts.append("<p>This arm has a play of its own: draft and challenge are its first and last turn.</p>")
-        if rules["exchange"] or not rules["game"]:
-            parts.append(image(plots.outcomes(histories), "the four outcomes"))
-        parts.append(image(plots.curves(histories), "training curves"))
+        runs = [run for run, _ in study.arms[study.focus].values()]
+        drawn = plots.training(histories, runs[0].config, climb.starting_score(runs))
+        caption = (
+            f"Training samples at temperature {runs[0].settings.temperature:g}, so test scores may differ. "
+            f"Its curves are smoothed. {'Bands span the seeds' if len(histories) > 1 else 'Bands are 95% intervals'}."
+        )
+        if not curve or len(curve.steps) == 2:  # two points are hardly a curve
+            leading = [title for title in drawn if not curve and title.startswith("Reward")] or list(drawn)[:1]
+            main += [tiles({title: drawn.pop(title) for title in leading}), paragraph(caption)]
+        rest = [folded(f"Training of {study.focus}", paragraph(caption), tiles(drawn))]
     if watched := plots.watched(study):
-        parts += ["<h2>Beside the truth</h2><p>What each arm measured in training, and the true accuracy.</p>"]
-        parts += [image(plots.beside_the_truth(study, watched), "each arm's own measures")]
-    parts += [
-        "<h2>Test scores</h2>",
-        html_table(study.table()),
-        f"<p>{escape(' '.join(study.notes()))}</p>",
-        image(plots.methods(study), "pass@1"),
-    ]
+        drawn = {arm: partial(plots.draw_beside_the_truth, study=study, arm=arm) for arm in watched}
+        rest.append(folded("Beside the truth", paragraph("What each arm measured in training."), tiles(drawn)))
+    return "".join(main), "".join(rest)
+
+
+def _task_pictures(study: Study) -> str:
+    parts = []
+    for title, caption, figure in arena.figures(study, study.focus) if (arena := arenas.of(study)) else ():
+        parts += [f"<h3>{escape(title)}</h3>", paragraph(caption), image(figure, title)]
+    if (run := study.first(study.focus)[0]).has("picture.png"):
+        parts.append(_embedded((run.path / "picture.png").read_bytes(), study.data))
+    return "".join(parts)
+
+
+def _probes(study: Study) -> Iterator[str]:
+    found = {arm: findings.of(study, arm) for arm in dict.fromkeys((study.focus, *study.arms))}
     for title, caption in CAPTIONS.items():
         sections = {arm: own[title] for arm, own in found.items() if title in own}
         if not sections:
             continue
-        parts.append(f"<h2>{title}</h2><p>{escape(caption)} In percent, with 95% intervals.</p>")
+        wholly = " Right means wholly right." if study.measure == "score" else ""
+        parts = [paragraph(f"{caption} In percent, with 95% intervals.{wholly}")]
         if title in PICTURES and study.focus in sections:
             parts.append(image(PICTURES[title](study, study.focus), f"{title} of {study.focus}"))
-        names = dict.fromkeys(name for section in sections.values() for name in section)
-        rows = [[name, *(own[name].show() if name in own else "" for own in sections.values())] for name in names]
-        parts.append(html_table([["", *sections], *rows]))
+        for start in range(0, len(sections), ARMS_IN_A_TABLE):
+            arms = list(sections)[start : start + ARMS_IN_A_TABLE]
+            shown = {arm: {name: estimate.show() for name, estimate in sections[arm].items()} for arm in arms}
+            names = dict.fromkeys(name for arm in arms for name in shown[arm])
+            parts.append(
+                html_table([["", *arms], *([name, *(shown[a].get(name, "") for a in arms)] for name in names)])
+            )
         if title == "Arguments":
             from agonlib.analysis import arguments
 
             parts.append(arguments.browser(study))
-    template = Template(Path(__file__).with_name("report.html").read_text(encoding="utf-8"))
-    title = escape("Agon: " + " on ".join(dict.fromkeys((Path(study.settings.model).name, study.data))))
-    return template.substitute(title=title, body="\n".join([*parts, duel_browser(study)]))
+        yield folded(title, *parts)
+
+
+def page(study: Study) -> str:
+    curve, training = _curves(study)
+    table = folded("The whole table", html_table(study.table()), *map(paragraph, study.notes()))
+    sections = {
+        "Methods": methods_chart(study) + table,
+        "Curve": curve,
+        "Duels": duel_browser(study),
+        "Pictures": _task_pictures(study),
+        "Details": training + "".join(_probes(study)),
+    }
+    sections = {title: content for title, content in sections.items() if content}
+    return Template(Path(__file__).with_name("report.html").read_text(encoding="utf-8")).substitute(
+        title=escape("Agon: " + " on ".join(dict.fromkeys((Path(study.settings.model).name, study.data)))),
+        lead=escape(" ".join(summary.sentences(study))),
+        contents=" ".join(f"<a href=#{title.lower()}>{title}</a>" for title in sections),
+        body="\n".join(f"<h2 id={title.lower()}>{title}</h2>\n{content}" for title, content in sections.items()),
+    )
 
 
 def _write_curves(runs: Sequence[Run], folder: Path) -> None:

@@ -31,7 +31,11 @@ PAPER = {
     "agon-short": 60,
     "agon": 61,
 }
-NOT_A_DIFFERENCE = ("arm", "seed", "escalation", *runs.MAY_CHANGE)
+NOT_A_DIFFERENCE = ("escalation", "problems_before", *runs.MAY_CHANGE)
+RECORDED = Path(__file__).resolve().parents[2] / "data" / "runs"
+# The measures that lie between 0 and 1. The others are rewards.
+SHARES = ("pass@1", "score", "format")
+SUM = "sum of rewards"
 # All that an untrained score depends on.
 BEFORE_TRAINING = (
     "model",
@@ -46,6 +50,7 @@ BEFORE_TRAINING = (
     "instruction",
     "withhold",
     "task",
+    "data",
 )
 
 
@@ -54,12 +59,50 @@ def marks(tables: Sequence[Sequence[str]]) -> np.ndarray:
     return np.array([[[int(mark) for mark in row] for row in table] for table in tables], dtype=float)
 
 
+def _by_problem(outcome: dict[str, Any], measure: str) -> Any:
+    if measure not in SHARES:
+        return outcome["rewards"][measure.removeprefix("reward ")]
+    if measure == "score" and "scores" in outcome:  # without partial scores, the marks are the scores
+        return outcome["scores"]
+    if "chances" in outcome:  # a vote
+        return outcome["chances"]
+    return marks([outcome["well_formed" if measure == "format" else "right"]])[0].mean(1)
+
+
 def _described(run: Run) -> dict[str, Any]:
-    """A run's settings, and the versions of its user's files."""
-    files = {name: f"{file['name']}@{file['sha256'][:6]}" for name, file in run.config["files"].items()}
-    own = {"arm": plugins.label(run.settings.arm), "task": files.get("data"), "file": files.get("arm")}
-    prompts = f"{fingerprint(repr(run.config['prompts'])):016x}"[:6]
-    return asdict(run.settings) | own | {"prompts": prompts}
+    """The settings that shape a run's result, and the versions of its user's files. Data counts by its content."""
+    config, settings = run.config, run.settings
+    files = {name: f"{file['name']}@{(file['sha256'] or '')[:6]}" for name, file in config["files"].items()}
+    return {name: value for name, value in asdict(settings).items() if name not in NOT_A_DIFFERENCE} | {
+        "arm": plugins.label(settings.arm),
+        "task": files.get("data"),
+        "file": files.get("arm"),
+        "prompts": f"{fingerprint(repr(config['prompts'])):016x}"[:6],
+        "data": config["problems"]["digest"],
+    }
+
+
+def _differences(found: Sequence[Run]) -> list[dict[str, Any]]:
+    """For each run, the settings that tell it from the others, besides its arm and its seed."""
+    described = list(map(_described, found))
+    files: dict[str, str] = {}  # the same problems may have moved, and keep the first of their names
+    for run, own in zip(found, described, strict=True):
+        own["data"] = files.setdefault(own["data"], f"{Path(run.settings.data).name}@{own['data'][:6]}")
+
+    def differs(name: str, own: dict[str, Any]) -> bool:
+        rivals = [other for other in described if name != "file" or other["arm"] == own["arm"]]
+        return name not in ("arm", "seed") and any(other[name] != own[name] for other in rivals)
+
+    return [{name: value for name, value in own.items() if differs(name, own)} for own in described]
+
+
+def _label(method: str, differences: dict[str, Any]) -> str:
+    shown = [f"{k}={value}" for k, value in differences.items() if method not in UNTRAINED or k in BEFORE_TRAINING]
+    return f"{method} ({', '.join(shown)})" if shown else method
+
+
+def _numbers(estimate: stats.Estimate) -> dict[str, float | None]:
+    return {name: x if math.isfinite(x) else None for name, x in estimate._asdict().items()}  # JSON has no infinity
 
 
 class Study:
@@ -67,31 +110,35 @@ class Study:
 
     def __init__(self, found: Sequence[Run], outcomes: Sequence[dict[str, Any]] | None = None) -> None:
         outcomes = outcomes or [run.read("outcomes.json") for run in found]
-        settings = list(map(_described, found))
-        varied = [k for k in settings[0] if k not in (*NOT_A_DIFFERENCE, "file") and len({s[k] for s in settings}) > 1]
         self.settings, self.problems = found[0].settings, len(outcomes[0]["problems"])
         self.data = outcomes[0].get("data") or Path(self.settings.data).name
+        self.left_out = max(saved.get("left_out", 0) for saved in outcomes)
+        self.recorded = all(run.path.resolve().is_relative_to(RECORDED) for run in found)
+        self.graded = True
         self.methods: dict[str, dict[int, dict[str, Any]]] = {}  # by method, then seed
         self.arms: dict[str, dict[int, tuple[Run, dict[str, Any]]]] = {}  # by arm, then seed
         self.origins: dict[str, Run] = {}  # by method, a run that scored it
-        self.graded = all(run.config.get("graded", True) for run in found)
-        for run, own, saved in zip(found, settings, outcomes, strict=True):
-            if saved["problems"] != outcomes[0]["problems"] or own["eval_samples"] != self.settings.eval_samples:
+        self.repeats: list[tuple[Run, Run]] = []  # a run that is left out, and the one that it repeats
+        for run, differences, saved in zip(found, _differences(found), outcomes, strict=True):
+            settings = run.settings
+            if saved["problems"] != outcomes[0]["problems"] or settings.eval_samples != self.settings.eval_samples:
                 raise UserError(f"{run.path} and {found[0].path} had different tests: score them one at a time.")
-
-            def label(name: str, own: dict[str, Any] = own) -> str:
-                edited = ["file"] * (len({s["file"] for s in settings if s["arm"] == own["arm"]}) > 1)
-                shown = [f"{k}={own[k]}" for k in varied + edited if name not in UNTRAINED or k in BEFORE_TRAINING]
-                return f"{name} ({', '.join(shown)})" if shown else name
-
-            self.arms.setdefault(label(own["arm"]), {}).setdefault(own["seed"], (run, saved))
+            self.graded &= saved.get("graded", run.config.get("graded", True))
+            by_seed = self.arms.setdefault(_label(plugins.label(settings.arm), differences), {})
+            if settings.seed in by_seed:
+                self.repeats.append((run, by_seed[settings.seed][0]))
+                continue
+            by_seed[settings.seed] = run, saved
             for name, outcome in saved["methods"].items():
                 # Every run scores the untrained base again, with the same draws for the same seed.
-                self.methods.setdefault(label(name), {}).setdefault(own["seed"], outcome)
-                self.origins.setdefault(label(name), run)
+                self.methods.setdefault(_label(name, differences), {}).setdefault(settings.seed, outcome)
+                self.origins.setdefault(_label(name, differences), run)
         trained = [name for name in self.arms if name.split()[0] not in UNTRAINED]
         self.focus = "agon" if "agon" in self.arms else (trained or list(self.arms))[0]
-        self.add_vote()
+        self.measures = self._measures()
+        self.measure = self.measures[0]  # what the methods are ranked and compared by
+        if self.measures == ["pass@1"]:  # a vote has a chance of being right, and nothing else
+            self.add_vote()
 
     @classmethod
     def load(cls, folder: Path | str) -> "Study":
@@ -110,6 +157,7 @@ class Study:
         for seed, saved in voted.items() if k <= self.settings.eval_samples else ():
             one = saved["methods"]["grpo"]
             chances = [stats.vote(*pair, k) for pair in zip(saved["votes"]["ballots"], one["right"], strict=True)]
+            self.origins["grpo-vote"] = self.origins["grpo"]
             self.methods.setdefault("grpo-vote", {})[seed] = {
                 "chances": chances,
                 "voters": k,
@@ -118,9 +166,15 @@ class Study:
                 "grader_failures": one["grader_failures"],
             }
 
-    @property
-    def _partial(self) -> bool:
-        return any("scores" in outcome for by_seed in self.methods.values() for outcome in by_seed.values())
+    def _measures(self) -> list[str]:
+        """All that has an interval, the most telling first."""
+        outcomes = [outcome for by_seed in self.methods.values() for outcome in by_seed.values()]
+        paid = [outcome.get("rewards", {}) for outcome in outcomes]
+        rewards = [f"reward {name}" for name in paid[0] if all(name in own for own in paid)]
+        if not self.graded:
+            return [SUM, *rewards] if len(rewards) > 1 else rewards or ["format"]
+        partial = any("scores" in outcome for outcome in outcomes)
+        return ["score", "pass@1", *rewards] if partial else ["pass@1", *rewards]
 
     def mean(self, method: str, key: str) -> float:
         return float(np.mean([outcome[key] for outcome in self.methods[method].values()]))
@@ -129,17 +183,29 @@ class Study:
         """[seeds, problems, samples]"""
         return marks([self.methods[method][seed][key] for seed in seeds or sorted(self.methods[method])])
 
-    def scores(self, method: str, seeds: Sequence[int] | None = None) -> np.ndarray:
-        """The chance of a right answer, [seeds, problems]."""
-        by_seed = self.methods[method]
-        if method == "grpo-vote":
-            return np.array([by_seed[seed]["chances"] for seed in seeds or sorted(by_seed)])
-        return self.samples(method, seeds=seeds).mean(2)
+    def scores(self, method: str, seeds: Sequence[int] | None = None, measure: str = "pass@1") -> np.ndarray:
+        """[seeds, problems]: the chance of a right answer, or another of `measures`."""
+        if measure == SUM:
+            return np.sum([self.scores(method, seeds, reward) for reward in self.measures[1:]], axis=0)
 
-    def difference(self, method: str, other: str) -> stats.Estimate | None:
+        outcomes = [self.methods[method][seed] for seed in seeds or sorted(self.methods[method])]
+        return np.array([_by_problem(outcome, measure) for outcome in outcomes], dtype=float)
+
+    def estimate(self, method: str, measure: str = "pass@1") -> stats.Estimate:
+        scores = self.scores(method, measure=measure)
+        return stats.proportion(scores) if measure in SHARES else stats.unbounded(scores)
+
+    def difference(self, method: str, other: str, measure: str = "pass@1") -> stats.Estimate | None:
         """Paired by problem and by seed, on the seeds that both have."""
         seeds = sorted(self.methods[method].keys() & self.methods[other].keys())
-        return stats.interval(self.scores(method, seeds) - self.scores(other, seeds)) if seeds else None
+        if not seeds:
+            return None
+        gaps = self.scores(method, seeds, measure) - self.scores(other, seeds, measure)
+        return stats.interval(gaps) if measure in SHARES else stats.unbounded(gaps)
+
+    def lead(self, method: str, measure: str) -> stats.Estimate | None:
+        """How far the arm in focus is ahead of another method."""
+        return None if method == self.focus else self.difference(self.focus, method, measure)
 
     def headline(self) -> list[str]:
         """The methods to show: players alone only for the arm in focus."""
@@ -149,58 +215,78 @@ class Study:
         return [name for name in self.ordered() if name.split()[0] not in alone]
 
     def ordered(self) -> list[str]:
-        """The untrained first, then by pass@1."""
-        return sorted(self.methods, key=lambda name: (name.split()[0] not in UNTRAINED, self.scores(name).mean()))
+        """The untrained first, then from the worst to the best."""
+        means = {name: self.scores(name, measure=self.measure).mean() for name in self.methods}
+        return sorted(means, key=lambda name: (name.split()[0] not in UNTRAINED, means[name]))
 
     def row(self, method: str) -> dict[str, Any]:
-        estimate, gap = stats.proportion(self.scores(method)), self.difference(self.focus, method)
-        row = {"method": method, "pass@1": estimate.mean, "low": estimate.low, "high": estimate.high}
-        row |= {
-            "seeds": len(self.methods[method]),
-            "problems": self.problems,
-            "by_seed": list(self.scores(method).mean(1)),
-        }
+        """For --json."""
+        row: dict[str, Any] = {"method": method, "seeds": len(self.methods[method]), "problems": self.problems}
+        if self.graded:
+            row["pass@1"], row["low"], row["high"] = self.estimate(method)
+            row["by_seed"] = list(self.scores(method).mean(1))
+            row["paper"] = PAPER[method] / 100 if method in PAPER else None
         if method == "grpo-vote":
             row["voters"] = round(self.mean(method, "voters"))
         else:
-            row[f"pass@{self.settings.eval_samples}"] = self.samples(method).max(2).mean()
-            row["pass@1"] = estimate.mean
             row["well_formed"] = self.samples(method, "well_formed").mean()
-            if self._partial:
-                own = self.methods[method].values()
-                row["score"] = np.mean([np.mean(x["scores"] if "scores" in x else marks([x["right"]])) for x in own])
+            if self.graded and self.settings.eval_samples > 1:
+                row[f"pass@{self.settings.eval_samples}"] = self.samples(method).max(2).mean()
+        if "score" in self.measures:
+            row["score"], row["score_low"], row["score_high"] = self.estimate(method, "score")
+        if rewards := [measure for measure in self.measures if measure not in (*SHARES, SUM)]:
+            row["rewards"] = {name.removeprefix("reward "): _numbers(self.estimate(method, name)) for name in rewards}
         row |= {key: self.mean(method, key) for key in ("final_tokens", "total_tokens")}
         row["grader_failures"] = sum(outcome["grader_failures"] for outcome in self.methods[method].values())
-        row["paper"] = PAPER[method] / 100 if method in PAPER else None
-        if gap and method != self.focus:
-            row["lead"] = {"of": self.focus, **gap._asdict(), "includes_zero": gap.includes_zero}
+        leads = {"lead": "pass@1"} if self.graded else {"reward_lead": self.measure}
+        if self.measure == "score":
+            leads["score_lead"] = "score"
+        for key, measure in leads.items():
+            if gap := self.lead(method, measure):
+                row[key] = {"of": self.focus, **_numbers(gap), "includes_zero": gap.includes_zero}
         return row
+
+    def _cells(self, method: str) -> dict[str, str]:
+        """A row of the table, by heading."""
+        row, k = self.row(method), self.settings.eval_samples
+        cells = {"method": method, "seeds": str(row["seeds"])}
+        for measure in self.measures:
+            cells[f"{measure} [95%]"] = self.estimate(method, measure).show(percent=measure in SHARES)
+        if self.graded and k > 1:
+            cells[f"pass@{k}"] = f"{100 * row[f'pass@{k}']:.1f}" if f"pass@{k}" in row else ""
+        cells["format"] = f"{100 * row['well_formed']:.1f}" if "well_formed" in row else ""
+        cells["final"], cells["total"] = f"{row['final_tokens']:.0f}", f"{row['total_tokens']:.0f}"
+        if self.recorded:
+            cells["paper"] = str(PAPER.get(method, ""))
+        gap = self.lead(method, self.measure)
+        lead = gap.show("+", self.measure in SHARES) if gap else ""
+        cells[f"{self.focus} minus this"] = f"{lead} includes 0" if gap and gap.includes_zero else lead
+        return cells
 
     def table(self) -> list[list[str]]:
         """A header and a row of text for each headline method."""
-        k = self.settings.eval_samples
-        shares = [f"pass@{k}"] * (k > 1) + ["score"] * self._partial + ["well_formed"]
-        lines = [["method", "seeds", "pass@1 [95%]", *shares[:-1], "format", "final", "total", "paper"]]
-        lines[0].append(f"{self.focus} minus this")
-        for row in map(self.row, self.headline()):
-            lead = ""
-            if "lead" in row:
-                gap = stats.Estimate(*(row["lead"][key] for key in stats.Estimate._fields))
-                lead = gap.show("+") + " includes 0" * gap.includes_zero
-            cells = [row["method"], str(row["seeds"]), stats.Estimate(row["pass@1"], row["low"], row["high"]).show()]
-            cells += [f"{100 * row[key]:.1f}" if key in row else "" for key in shares]
-            cells += [f"{row[key]:.0f}" for key in ("final_tokens", "total_tokens")]
-            lines.append([*cells, str(PAPER.get(row["method"], "")), lead])
-        return lines
+        rows = list(map(self._cells, self.headline()))
+        return [list(rows[0]), *(list(cells.values()) for cells in rows)]
 
     def notes(self) -> list[str]:
         notes = [
             f"{self.problems} test problems of {self.data}, {self.settings.eval_samples} sampled for each; in percent.",
             "final, total: tokens of the last response, and of all prompts and responses.",
-            "paper: another model and task (Qwen3-0.6B on DeepMath), one run each.",
         ]
-        if self._partial:
+        if self.left_out:
+            notes.append(f"Rows of {self.data} that were trained on, and are left out: {self.left_out}.")
+        for run, kept in self.repeats:
+            notes.append(f"{run.path} is left out: it has the settings, the data and the seed of {kept.path}.")
+        if self.recorded:
+            notes.append("paper: another model and task (Qwen3-0.6B on DeepMath), one run each.")
+        if self.measure == "score":
             notes.append("score: the grader's mean score. pass@1 counts only answers that are wholly right.")
+        if not set(self.measures) <= set(SHARES):
+            notes.append("reward: a reward function's mean for the final answers, in its own units, not in percent.")
+        if not self.graded:
+            notes.append("These problems have no gold answers, so there is no pass@1.")
+        if len(self.measures) > 1:
+            notes.append(f"{self.focus} minus this: in {self.measure}.")
         if any(run.settings.init for by_seed in self.arms.values() for run, _ in by_seed.values()):
             notes.append("zero-shot, moa: the untrained base, not the players that --init started from.")
         if "grpo-vote" in self.methods:
@@ -208,8 +294,8 @@ class Study:
         for arm in self.arms:
             if (run := self.first(arm)[0]).has("warm_up.json"):
                 cost, cap = run.read("warm_up.json"), run.config["effective"].get("token_cap", 0)
-                longer = f" Its format gets a cap of {cap} tokens." * (cap > run.settings.max_tokens)
                 spent = f"{cost['rollouts']:,} rollouts, and {cost['tokens_trained']:,} tokens trained on"
+                longer = f" Its format gets a cap of {cap} tokens." if cap > run.settings.max_tokens else ""
                 notes.append(f"{arm} also had a warm-up: {spent}.{longer}")
         if len(self.arms[self.focus]) == 1:
             saved = next(iter(self.arms[self.focus].values()))[1]

@@ -22,8 +22,16 @@ class Estimate(NamedTuple):
     def includes_zero(self) -> bool:
         return self.low <= 0 <= self.high
 
-    def show(self, sign: str = "") -> str:
-        return f"{100 * self.mean:{sign}.1f} [{100 * self.low:{sign}.1f}, {100 * self.high:{sign}.1f}]"
+    def parts(self, sign: str = "", percent: bool = True) -> list[str]:
+        """The mean and the two ends as text: in percent, or else with three digits of the largest."""
+        if percent:
+            return [f"{100 * x:{sign}.1f}" for x in self]
+        largest = max(filter(math.isfinite, map(abs, self)), default=0) or 1
+        decimals = max(0, 2 - math.floor(math.log10(largest)))
+        return [f"{x:{sign}.{decimals}f}" for x in self]
+
+    def show(self, sign: str = "", percent: bool = True) -> str:
+        return "{} [{}, {}]".format(*self.parts(sign, percent))
 
 
 def variance_of_mean(scores: np.ndarray) -> tuple[float, float]:
@@ -51,6 +59,13 @@ def interval(scores: np.ndarray) -> Estimate:
     # Where every problem gives the same, a share of this size could still have given otherwise and been missed.
     mean, half = float(scores.mean()), t * math.sqrt(variance) or 1 - 0.025 ** (1 / scores.shape[1])
     return Estimate(mean, max(mean - half, min(mean, -1.0)), min(mean + half, max(mean, 1.0)))
+
+
+def unbounded(scores: np.ndarray) -> Estimate:
+    """For a mean of any numbers, such as rewards, or for a difference of two."""
+    variance, t = variance_of_mean(scores)
+    mean, half = float(scores.mean()), t * math.sqrt(variance) if scores.shape[1] > 1 else math.inf
+    return Estimate(mean, mean - half, mean + half)
 
 
 def proportion(scores: np.ndarray) -> Estimate:

@@ -67,6 +67,7 @@ def test_a_reader_edits_the_graph_in_the_report(finished, no_pictures, browser, 
     run.write("arguments.json", saved)
     (page := tmp_path / "report.html").write_text(report.page(Study([run])), encoding="utf-8")
     browser.get(page.as_uri())
+    browser.find_element("xpath", "//summary[.='Arguments']").click()
 
     def find(selector):
         return browser.find_elements("css selector", f"#argument {selector}")

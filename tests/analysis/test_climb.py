@@ -81,10 +81,10 @@ def test_smoothing_steps_over_a_missing_value():
 
 def test_the_sentences_say_who_won_and_name_no_winner_in_a_draw(maze):
     first, second, third = summary.sentences(maze)
-    assert f"{maze.scores('agon').mean():.0%}" in first and f"{maze.scores('moa').mean():.0%} untrained" in first
+    assert f"{maze.scores('agon').mean():.1%}" in first and f"{maze.scores('moa').mean():.1%} untrained" in first
     assert "grpo" in second and "points ahead of agon" in second and "repaired" in third
     pocket = Study([Run(RECORDED / "study" / f"{arm}-{seed}") for arm in ("agon", "grpo") for seed in range(5)])
-    assert "grpo-two-pass, solves 59%, which these runs cannot tell apart" in summary.sentences(pocket)[1]
+    assert "grpo-two-pass, solves 59.3%, which these runs cannot tell apart" in summary.sentences(pocket)[1]
 
 
 def test_the_recorded_maze_study_climbs_and_the_docs_print_it(maze):

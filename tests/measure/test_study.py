@@ -91,8 +91,8 @@ def test_blind_spots_tell_twins_from_complements(study):
 
 def test_the_recorded_study_is_whole_and_the_readme_prints_it():
     study = Study.load(RECORDED / "study")
-    duels = [name for name, arm in agon.ARMS.items() if not arm.coach]  # the others have a study of their own
-    for method in {*PAPER, *duels, "grpo-vote", "latent-shuffled", "latent-zeros"} - {"frozen-rival"}:
+    ours = ("solo-agon", "zero-sum", "diverse", "latent")  # the other arms have studies of their own
+    for method in (*PAPER, *ours, "grpo-vote", "latent-shuffled", "latent-zeros"):
         assert sorted(study.methods[method]) == [0, 1, 2, 3, 4]
     rows = [line.split("|")[1:3] for line in (ROOT / "README.md").read_text("utf-8").splitlines() if line[:3] == "| `"]
     quoted = {name.strip(" `"): cell.strip() for name, cell in rows if name.strip(" `") in study.methods}
@@ -115,11 +115,13 @@ def test_the_report_in_a_browser_filters_duels_and_keeps_model_text_as_text(stud
     def shown():
         return browser.find_elements("css selector", "article:not([hidden])")
 
+    assert len(shown()) == sum(duel["step"] == duels[-1]["step"] for duel in duels)
+    Select(browser.find_element("id", "step")).select_by_visible_text("all")
     assert browser.title == "Agon: pocket on countdown" and len(shown()) == len(duels)
     draft, summary, _ = shown()[0].find_elements("tag name", "pre")
     assert draft.text == summary.text == HOSTILE and f"reward {duels[0]['draft']['reward']:g} =" in shown()[0].text
     widths = browser.execute_script("return [...document.images].map(image => image.naturalWidth)")
-    assert len(widths) == 8 and all(widths)
+    assert len(widths) >= 12 and all(widths)
     assert not browser.execute_script("return performance.getEntriesByType('resource')")
     Select(browser.find_element("id", "step")).select_by_visible_text("0")
     assert len(shown()) == sum(duel["step"] == 0 for duel in duels)

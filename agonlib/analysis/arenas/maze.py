@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 from PIL import Image
 
@@ -20,7 +21,7 @@ from agonlib.store import logs
 from agonlib.task import Problem, identify
 
 _BANDS = [(2, 4), (5, 7), (8, 10), (11, 13), (14, 16)]  # of distances
-_SHADES = ListedColormap(["white", "#F5D08A", "#BFE1F5", "#3F8FC0"])  # neither, only A, only B, both
+_SHADES = ListedColormap(["white", "#F5D08A", "#E6D8F0", "#9CCBEA"])  # neither, only A, only B, both
 _TIGHT = {"borderaxespad": 0, "labelspacing": 0.2, "handletextpad": 0.5, "markerscale": 0.6}
 _WALLS = [
     [(x + (dx - dy) / 2, y + (dy - dx) / 2), (x + (dx + dy) / 2, y + (dy + dx) / 2)]
@@ -36,7 +37,7 @@ def _xy(cells: Sequence[int]) -> np.ndarray:
 
 def _draw_map(ax: Any, goal: int, size: float = 1.0) -> None:
     ax.add_collection(LineCollection(_WALLS, colors="#333333", linewidths=1.2 * size, capstyle="projecting"))
-    ax.plot(*_xy([goal]), "*", color="white", markeredgecolor="black", markersize=15 * size, zorder=5)
+    ax.plot(*_xy([goal]), "*", color="white", markeredgecolor="black", markersize=15 * size, zorder=7)
     ax.set(xlim=(-0.6, 9.6), ylim=(9.6, -0.6), aspect="equal")
     ax.set_axis_off()
 
@@ -49,17 +50,21 @@ def routes(record: logs.Record) -> tuple[list[int], list[int], int | None]:
     return draft, challenge, draft[shared - 1] if shared and draft != challenge else None
 
 
-def draw_duel(ax: Any, record: logs.Record, shown: tuple[float, float] = (1, 1)) -> None:
-    """`shown` is the share of each route that has been walked."""
+def draw_duel(
+    ax: Any, record: logs.Record, shown: tuple[float, float] = (1, 1), sides: Sequence[str] = logs.ROLES
+) -> None:
+    """`shown` is the share of each route that has been walked, and `sides` names the two."""
     (start, goal), (*both, parting) = maze.cells(record["problem"]), routes(record)
     _draw_map(ax, goal)
     ax.plot(*_xy([start]), "o", color="black", markersize=9, zorder=4)
     looks = (plots.RED, (0, (1.6, 0.9)), -0.13), (plots.BLUE, "-", 0.13)
-    for role, route, share, (colour, style, shift) in zip(logs.ROLES, both, shown, looks, strict=True):
+    for role, name, route, share, (colour, style, shift) in zip(logs.ROLES, sides, both, shown, looks, strict=True):
         side, walked = record[role], _xy(route[: round(share * len(route))]) + shift
         paid = f", paid {side['reward']:g}" if "reward" in side else ""
         verdict = "right" if side["correct"] else maze.fault(Problem(record["problem"]), route) or "wrong"
-        label = f"{side['player'].upper()}'s {role}" + f": {verdict}{paid}" * (share == 1)
+        label = f"{side['player'].upper()}'s {name}"
+        if share == 1:
+            label += f": {verdict}{paid}"
         ax.plot(*walked, color=colour, linestyle=style, linewidth=2.6, label=plots.plain(label))
         if share == 1 and not side["correct"]:
             ax.plot(*walked[:, -1:], "X", color=colour, markeredgecolor="white", markersize=10, zorder=6)
@@ -73,10 +78,10 @@ def can_draw(record: logs.Record, rules: dict[str, Any]) -> bool:
     return len(maze.cells(record["problem"])) == 2 and "duels" not in rules["overrides"]
 
 
-def duel(record: logs.Record) -> Figure:
+def duel(record: logs.Record, sides: Sequence[str] = logs.ROLES) -> Figure:
     """A line of transcripts.jsonl: both routes from the dot to the star, where they part, and what each was paid."""
     figure = Figure((3.0, 3.5))
-    draw_duel(figure.add_axes((0, 0.16, 1, 0.84)), record)
+    draw_duel(figure.add_axes((0, 0.16, 1, 0.84)), record, sides=sides)
     return figure
 
 
@@ -112,6 +117,9 @@ def frontier(study: Study, arm: str) -> Figure:
         _draw_reach(ax, own, 0.75)
         count = int(np.max(own, 0).sum())
         ax.set_title(f"{' or '.join(players.upper())}, step {step}: {count} cells", fontsize=10)
+    meanings = {3: "reaches the star from here"} | ({1: "only A does", 2: "only B does"} if len(rows) > 1 else {})
+    keys = [Patch(color=_SHADES(shade), label=meaning) for shade, meaning in meanings.items()]
+    figure.legend(handles=keys, loc="outside lower left", ncols=len(keys), frameon=False)
     return figure
 
 
@@ -141,9 +149,8 @@ def figures(study: Study, arm: str) -> Iterator[tuple[str, str, Figure]]:
     """For the report: titles, captions and figures."""
     if climb.validated(study, arm, "a"):
         caption = (
-            "Each player walks alone from every cell to the star, once. From a dark cell it arrives. Where the two are "
-            "compared, a letter names the only one that does, and from a white cell neither does. This is the first "
-            "seed, and most of these problems are training problems."
+            "Each player walks alone from every cell to the star, once. This is the first seed, and most of these "
+            "problems are training problems."
         )
         yield "The frontier", caption, frontier(study, arm)
         yield "Success by distance", "On validation problems, over all seeds.", by_distance(study, arm)
@@ -164,7 +171,8 @@ def _frames(study: Study, arm: str) -> Iterator[tuple[Figure, int]]:
         right.clear()
         _draw_reach(middle, list(cells.values()), 1)
         middle.set_title("Who finds the star alone")
-        middle.text(-0.4, 10.4, "dark: both, a letter: one, white: neither" * (len(cells) > 1), fontsize=9)
+        if len(cells) > 1:
+            middle.text(-0.4, 10.4, "blue: both, a letter: one, blank: neither", fontsize=9)
         plots.draw_curve(right, climb.Curve(curve.steps[: i + 1], curve.scores[: i + 1], curve.source), arm)
         plots.finish(right, "Unseen problems solved", legend=False)
         right.set_xlim(0, curve.steps[-1])
