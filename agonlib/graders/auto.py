@@ -26,6 +26,8 @@ def is_sentence(gold: str) -> bool:
 
 def is_text(gold: str) -> bool:
     """Whether a gold is a name, a phrase or a code, and no number or formula."""
+    if not re.search(r"\w", gold) and not re.search(r"\w", tidy(gold)):  # brackets or other signs alone, but not ∞
+        return bool(gold)
     if re.search(r"[\\$=^<>{}]", gold) or is_sentence(gold):
         return False
     if DIGITS_AS_TEXT.fullmatch(gold) or CODE.fullmatch(gold):

@@ -18,7 +18,7 @@ COLUMNS = {
 } | {"option_10": "10", "option10": "10", "choice_10": "10", "choice10": "10"}
 
 
-def options_of(row: Row) -> tuple[dict[str, str], list[str]]:
+def options_of(row: Row, question: str) -> tuple[dict[str, str], list[str]]:
     """The options by the row's own labels, which in a plain list are "0", "1" and so on, and the columns used."""
     if name := next((name for name in LISTS if filled(row.cells.get(name)) and row.cells[name] != "[]"), None):
         options, names = _listed(row, name), [name]
@@ -26,8 +26,9 @@ def options_of(row: Row) -> tuple[dict[str, str], list[str]]:
         names = [name for name in row.cells if name in COLUMNS]
         labels = sorted((COLUMNS[name].rjust(2), name) for name in names)
         options = {label.strip(): tidy(row, name, row.cells[name]) for label, name in labels}
-        # answer_1 and answer_2 are more often two right answers than two options.
-        if len(options) < 2 or not any(options.values()) or labels[0][1] in ("answer1", "answer_1"):
+        # Numbers that the question states, in columns a and b, are what it was generated from.
+        operands = "a" in row.record and set(options.values()) <= set(re.findall(r"-?\d+(?:\.\d+)?", question))
+        if len(options) < 2 or not any(options.values()) or operands:
             return {}, []
     while options and not options[next(reversed(options))]:
         options.popitem()
@@ -90,4 +91,6 @@ def letter_of(row: Row, name: str, gold: str, options: dict[str, str], tally: Ta
         raise UserError(
             f"{row.where}: the answer {gold} is past the options, which count from 0; write letters instead"
         )
-    raise Unusable(row, "whose answer is not one of its options", "write one option's letter")
+    raise Unusable(
+        row, "whose answer is not one of its options", "write its letter, or rename columns that are no options"
+    )

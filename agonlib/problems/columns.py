@@ -1,6 +1,7 @@
 """Turn one row, in any of the usual layouts, into a Problem."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,8 +10,8 @@ from agonlib.errors import UserError
 from agonlib.graders.auto import is_text
 from agonlib.graders.math import grader as math_grader
 from agonlib.problems import choices, images
-from agonlib.problems.rows import Row, Tally, Unusable, as_text, filled, nested, tidy, whole
-from agonlib.problems.wording import AFTER, BEFORE, LOST_BACKSLASH, wording
+from agonlib.problems.rows import Row, Tally, Unusable, as_json, as_text, column, filled, nested, tidy, whole
+from agonlib.problems.wording import AFTER, BEFORE, LOST_BACKSLASH, SYSTEM, wording
 from agonlib.task import Problem
 
 # In order of preference. The vaguer names count only where no plainer one is present.
@@ -31,13 +32,16 @@ RESPONSE = ("response", "model_response", "completion")
 _CONTEST = ("time_limit", "input_file", "output_file")
 WANTED = frozenset(
     (*TEXT, *VAGUE_TEXT, *BEFORE, *AFTER, *ANSWER, *VAGUE_ANSWER, *TESTS, *_CONTEST, *choices.LISTS, *choices.COLUMNS)
-    + images.COLUMNS
+    + (*SYSTEM, *images.COLUMNS)
 )
-_ALWAYS_USED = frozenset((*BEFORE, *AFTER, *TESTS, *_CONTEST, *images.COLUMNS))
+_ALWAYS_USED = frozenset((*SYSTEM, *BEFORE, *AFTER, *TESTS, *_CONTEST, *images.COLUMNS))
+NO_ANSWER = "with no answer"
+REWARD_FUNCTION = "a reward function can check it: see docs/guide.md"
 
 # The end of a worked answer: "#### 42", "The answer is 42." or "Answer: 42".
 _CONCLUSION = re.compile(
-    r"(?s).*(?:####|(?i:\b(?:the|final|correct) answer is\b:?|\banswer[* ]*:)[* ]*)\s*([^\n]+?)[*.]*(?:\. [A-Z]\D*)?"
+    r"(?s).*(?:####|(?:(?P<prose>\b(?i:the|final|correct) answer is\b:?)|(?i:\banswer[* ]*:))[* ]*)"
+    r"\s*(?P<gold>[^\n]+?)[*.]*(?:\. [A-Z]\D*)?"
 )
 COMMA_NUMBER = re.compile(r"\W{0,2}\d[\d.\s']*,\d+(?:[eE][-+]?\d+)?\s?(?:[%€$£°]|[^\W\d]+)?\$?")
 THOUSANDS = re.compile(r"\W{0,2}[1-9]\d{0,2}(?:,\d{3})+\D*")
@@ -50,41 +54,33 @@ SPREADSHEET_FORMAT = re.compile(
 
 
 def to_problem(row: Row, tally: Tally, needs_text: bool = True) -> Problem:
-    problem = _written(row, tally, needs_text)
-    image = images.picture_of(row, tally) if needs_text else None  # a saved response is graded without it
-    return replace(problem, image=image) if image else problem
-
-
-def _written(row: Row, tally: Tally, needs_text: bool) -> Problem:
-    text, options, used = _question(row, tally, needs_text)
+    row = _unpacked(row)
+    problem, options, used = _question(row, tally, needs_text)
     if row.cells.get("input_file") or row.cells.get("output_file"):
         raise Unusable(row, "whose program uses files, not standard streams")
     if tests := tuple(test for name in TESTS if name in row.cells for test in _tests(row, name, row.cells[name])):
         _note_unused(row, used, tally)
-        return Problem(text, tests=tests, seconds=_seconds(row), where=row.where)
+        return replace(problem, tests=tests, seconds=_seconds(row), options=())
     if any(name in row.cells for name in TESTS) and not any(row.cells.get(name) for name in ANSWER):
         raise Unusable(row, "with no tests")
 
-    name = _choose(row, Tally() if options else tally, ANSWER, VAGUE_ANSWER)  # a letter and its index always differ
-    if name is None or (name in ("label", "correct") and str(row.cells[name]).strip().lower() in ("true", "false")):
-        cure = "name a column 'answer' or 'tests'" + (", and quote text that spans lines" if row.delimiter else "")
-        raise UserError(f"{row.where}: no answer and no tests; {cure}")
+    name = _answer_column(row, tally, bool(options))
     _note_unused(row, [*used, name], tally)
     answer, *others = golds = _golds(row, name, tally, bool(options))
     if options:
         letter, *more = {choices.letter_of(row, name, gold, options, tally) for gold in golds}
         if more:
             raise Unusable(row, "with several right options", "write one option's letter")
-        return Problem(text, letter, options=tuple(options.values()), where=row.where)
+        return replace(problem, answer=letter)
     if re.match(r'\{\s*"inputs?"', answer):  # verl keeps a program's tests in the ground truth
-        return Problem(text, tests=tuple(_tests(row, "ground_truth", answer)), seconds=_seconds(row), where=row.where)
+        return replace(problem, tests=tuple(_tests(row, "ground_truth", answer)), seconds=_seconds(row))
     if others:
         # ["2", "3"] may be two roots that are both wanted, and then neither alone is right.
         values = [gold for gold in golds if not is_text(gold)]
         if not all(math_grader.grade(Problem("", values[0]), value) for value in values[1:]):
             raise Unusable(row, "with a list of answers that differ in value", "write the one right answer as text")
         tally.add("Rows with a list of answers, any one of which is right", row.where)
-    return Problem(text, answer, accepted=tuple(others), where=row.where)
+    return replace(problem, answer=answer, accepted=tuple(others))
 
 
 def to_response(row: Row, tally: Tally) -> tuple[Problem, str]:
@@ -94,15 +90,25 @@ def to_response(row: Row, tally: Tally) -> tuple[Problem, str]:
     # Beside a response, these hold somebody's verdict on it. With options, a label is the right one's place.
     verdicts = {"label", "result", "correct"} - ({"label"} if row.cells.keys() & choices.LISTS else set())
     cells = {key: cell for key, cell in row.cells.items() if key != name and key not in verdicts}
-    problem = to_problem(Row(row.where, cells, row.delimiter), tally, needs_text=False)
+    problem = to_problem(replace(row, cells=cells), tally, needs_text=False)
     return problem, as_text(row, name, row.cells[name])
 
 
 def to_question(row: Row, tally: Tally) -> Problem:
     """The problem without its gold, which the row need not have."""
-    text, options, used = _question(row, tally, True)
+    row = _unpacked(row)
+    problem, _, used = _question(row, tally, True)
     _note_unused(row, [*used, *ANSWER, *VAGUE_ANSWER], tally)
-    return Problem(text, options=tuple(options.values()), where=row.where, image=images.picture_of(row, tally))
+    return problem
+
+
+def _unpacked(row: Row) -> Row:
+    """CommonsenseQA and its kin keep the options inside the question: {"stem": ..., "choices": ...}."""
+    inner = nested(row.cells.get("question"))
+    if not isinstance(inner, dict) or inner.keys().isdisjoint(choices.LISTS):
+        return row
+    stem = next((inner.pop(key) for key in ("stem", "text", *TEXT) if key in inner), None)
+    return replace(row, cells=row.cells | inner | {"question": stem})
 
 
 def _note_unused(row: Row, used: list[str], tally: Tally) -> None:
@@ -111,7 +117,7 @@ def _note_unused(row: Row, used: list[str], tally: Tally) -> None:
             tally.unused[name] = None
 
 
-def _choose(row: Row, tally: Tally, plain: tuple[str, ...], vague: tuple[str, ...]) -> str | None:
+def _choose(row: Row, tally: Tally, plain: Sequence[str], vague: Sequence[str]) -> str | None:
     names = [name for name in plain if name in row.cells]
     for other in names[1:]:
         if row.cells[other] != row.cells[names[0]]:
@@ -119,23 +125,44 @@ def _choose(row: Row, tally: Tally, plain: tuple[str, ...], vague: tuple[str, ..
     return names[0] if names else next((name for name in vague if name in row.cells), None)
 
 
-def _question(row: Row, tally: Tally, needed: bool) -> tuple[str, dict[str, str], list[str]]:
-    """All that the model is shown, the options among it, and the columns that hold the question and the options."""
+def _answer_column(row: Row, tally: Tally, has_options: bool) -> str:
+    names = [name for name in (*ANSWER, *VAGUE_ANSWER) if name in row.cells]
+    header = set(map(column, row.record))
+    if not names and row.delimiter and not header.isdisjoint(ANSWER):
+        raise UserError(f"{row.where}: the line ends before its answer; put quotes round text that spans lines")
+    # An empty column gives way to the next, but not to a label, which may be the row's topic.
+    if "label" in names[1:] and not has_options:
+        names.remove("label")
+    names = [name for name in names if filled(row.cells[name])]
+    plain = [name for name in names if name in ANSWER]
+    name = _choose(row, Tally() if has_options else tally, plain, names)  # a letter and its index always differ
+    if name is None or (name in ("label", "correct") and str(row.cells[name]).strip().lower() in ("true", "false")):
+        raise Unusable(row, NO_ANSWER)
+    if name == "target" and header & {"nums", "numbers"}:
+        raise Unusable(row, "whose target is the number to reach, and no answer", REWARD_FUNCTION)
+    return name
+
+
+def _question(row: Row, tally: Tally, needed: bool) -> tuple[Problem, dict[str, str], list[str]]:
+    """All that the model is shown, the options by the row's labels, and the columns that were used."""
     name = _choose(row, tally, TEXT, VAGUE_TEXT)
     if name is None and needed:
         raise UserError(f"{row.where}: no column for the problem; name one 'question', 'problem' or 'prompt'")
     if name == "instruction" and not filled(row.cells[name]):
         name = "input"
-    text = wording(row, name, tally) if name else ""
+    text, before = wording(row, name, tally) if name else ("", ())
     if row.delimiter and text.lower().rstrip(":") in ("total", "totals", "sum", "grand total"):
         raise Unusable(row, "with a spreadsheet's total")
     if needed and not text:
         raise Unusable(row, "with no problem text")
-    options, names = choices.options_of(row)
+    options, names = choices.options_of(row, text)
     text = choices.shown(text, options) if options else text
     if "\ufffd" in text:
         tally.add("Problems with a broken character, such as half of an emoji, kept as U+FFFD", row.where)
-    return text, options, [name or "", *names]
+    image = images.picture_of(row, tally) if needed else None  # a saved response is graded without it
+    kept = as_json(row.record) if tally.keeps_columns else {}
+    problem = Problem(text, options=tuple(options.values()), where=row.where, image=image, before=before, columns=kept)
+    return problem, options, [name or "", *names]
 
 
 def _golds(row: Row, name: str, tally: Tally, has_options: bool) -> list[str]:
@@ -144,9 +171,13 @@ def _golds(row: Row, name: str, tally: Tally, has_options: bool) -> list[str]:
     if name == "reward_model":
         value = reward.get("ground_truth") if isinstance(reward := nested(value), dict) else None
     value = nested(value, r"""\s*(?:\[\s*["']|\{\s*["'](?:text|value|aliases|target)["'])""")
-    if isinstance(value, dict) and value.keys() & {"text", "value", "aliases", "target"}:  # SQuAD and its kin
+    if isinstance(value, dict):
+        if len(value) > 1 and value.keys().isdisjoint({"text", "aliases"}):  # as SQuAD and its kin have
+            raise Unusable(row, "whose answer is an object with several parts", REWARD_FUNCTION)
         lists = (value.get(key) for key in ("text", "value", "target", "aliases"))
         value = [gold for part in lists for gold in (part if isinstance(part, list) else [part])]
+    elif isinstance(value, list) and not (has_options or name.endswith("answers")) and _is_sequence(value):
+        raise Unusable(row, "with a list of answers that may be one answer", "write the whole list as text")
     golds = []
     for raw in value if isinstance(value, list) else [value]:
         gold = tidy(row, name, raw)
@@ -156,8 +187,9 @@ def _golds(row: Row, name: str, tally: Tally, has_options: bool) -> list[str]:
             return [gold]
         if box := final_box(gold):
             gold = box
-        elif conclusion := _CONCLUSION.fullmatch(gold[-1000:]):
-            gold = conclusion[1]
+        elif end := _CONCLUSION.fullmatch(gold[-1000:]):
+            is_title = end["prose"] and is_text(end["gold"]) and not re.search(r"[.\n]", gold)
+            gold = gold if is_title else end["gold"]
         elif name == "solution" and len(re.findall(r"(?<![\\\w])[A-Za-z]{2,} ", gold)) > 8:
             raise Unusable(row, "whose worked solution has no boxed answer", "add an 'answer' column")
         elif row.delimiter and not has_options:
@@ -165,8 +197,13 @@ def _golds(row: Row, name: str, tally: Tally, has_options: bool) -> list[str]:
         if gold and not (row.delimiter and gold == "-" and not has_options):
             golds.append(gold)
     if not golds:
-        raise Unusable(row, "with no answer")
+        raise Unusable(row, NO_ANSWER)
     return list(dict.fromkeys(golds))
+
+
+def _is_sequence(parts: list[Any]) -> bool:
+    """[3, 3] and ["a", "b", "a"] offer no choice between their parts."""
+    return len(parts) > 1 and (any(type(part) is not str for part in parts) or len(set(parts)) < len(parts))
 
 
 def _check_spreadsheet(row: Row, tally: Tally, answer: str) -> None:

@@ -91,5 +91,8 @@ def task_for(splits: Splits, unsafe_code: bool = False, grader: str = "auto") ->
     told = []
     if grader == "auto" and kind in ("text", "choice"):
         told = [f"Graded as {kind}, since {why}. --grader chooses another."]
+    if kind == "text" and (essays := [p for p in problems if len(p.answer.split()) > 20 or len(p.answer) > 200]):
+        cause = "Gold answers that are too long to be matched word for word"
+        told.append(f"{cause} (use a reward function: see docs/guide.md): {len(essays):,} (first: {essays[0].where})")
     splits = replace(splits, notes=splits.notes + told, why=f"{kind}, since {why}")
     return make_task(kind, splits, unsafe_code, pictures=any(problem.image for problem in problems))

@@ -23,8 +23,13 @@ HEAD_LINES = 50  # the header is looked for in this many lines
 class Row:
     where: str  # "problems.csv, line 7"
     cells: dict[str, Any]  # only the wanted columns, named as `column` names them
+    record: dict[str, Any]  # all the columns, under the file's names
     delimiter: str = ""  # a CSV's hints at how its author writes numbers
     folder: Path = Path()  # of the file, where the row names a picture
+
+
+class Numeral(str):
+    """A number, kept as it was typed. As floats, 1.10 and a 30-digit integer would change."""
 
 
 class Unusable(UserError):
@@ -40,6 +45,7 @@ class Tally:
 
     def __init__(self, sees: Callable[[], bool] = lambda: False) -> None:
         self.sees = sees  # is the model one that can be shown pictures? Asked only where a row has one.
+        self.keeps_columns = True  # not for a named data set, whose worked solutions would take gigabytes
         self.counts: Counter[str] = Counter()
         self.first: dict[str, str] = {}
         self.places: dict[str, list[str]] = defaultdict(list)
@@ -52,8 +58,9 @@ class Tally:
 
     def notes(self) -> list[str]:
         notes = [f"{what}: {count:,} (first: {self.first[what]})" for what, count in self.counts.items()]
-        names = ", ".join(repr(name[:60]) for name in self.unused)
-        return notes + [f"Left out, columns {names} (to show one to the model, name it 'context')"] * bool(names)
+        if names := ", ".join(repr(name[:60]) for name in self.unused):
+            notes.append(f"The model is not shown the columns {names} (to show one, name it 'context')")
+        return notes
 
 
 @lru_cache(maxsize=1024)
@@ -70,21 +77,37 @@ def filled(value: Any) -> bool:
     return bool(value.strip()) if isinstance(value, str) else value not in (None, [], {})
 
 
-def wanted_cells(where: str, pairs: Iterable[tuple[str, Any]], wanted: Collection[str], tally: Tally) -> dict[str, Any]:
-    cells: dict[str, Any] = {}
+def make_row(where: str, pairs: Iterable[tuple[str, Any]], wanted: Collection[str], tally: Tally) -> Row:
+    row = Row(where, {}, {})
     for name, value in pairs:
+        row.record[name] = value
         if (key := column(name)) not in wanted:
             if name not in tally.unused and filled(value):
                 tally.unused[name] = None
-        elif cells.setdefault(key, value) != value:
+        elif row.cells.setdefault(key, value) != value:
             raise UserError(f"{where}: two columns are named '{key}' and they differ; rename or remove one")
-    return cells
+    return row
+
+
+def as_json(value: Any) -> Any:
+    """A value as a reward function expects it: numbers are numbers again, and a picture's bytes are left behind."""
+    if isinstance(value, dict):
+        return {name: as_json(part) for name, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_json(part) for part in value]
+    if isinstance(value, Numeral):  # Python refuses to read a longer integer
+        return int(value) if value.lstrip("-").isdigit() and len(value) < 4000 else float(value)
+    if isinstance(value, bytes | None):
+        return None
+    return value if isinstance(value, int | float) else str(value)
 
 
 def find_header(lines: Sequence[Sequence[str]], wanted: Collection[str]) -> int | None:
-    """The first line with two known column names, else with one, as in a file of questions alone."""
+    """The first line with two known column names and no sentence, else the first with a known name."""
     known = [len({key for key in map(column, line) if key in wanted and len(key) > 1}) for line in lines]
-    return next((number for least in (2, 1) for number, count in enumerate(known) if count >= least), None)
+    found = [number for number, count in enumerate(known) if count]
+    plain = (n for n in found if known[n] > 1 and not any(len(x.split()) > 2 or "?" in x for x in lines[n]))
+    return next(plain, min(found, default=None))
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -95,10 +118,10 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-# As floats, 1.10 and a 30-digit integer would change. NaN is how pandas writes an empty cell.
+# NaN is how pandas writes an empty cell.
 JSON = json.JSONDecoder(
-    parse_float=str,
-    parse_int=str,
+    parse_float=Numeral,
+    parse_int=Numeral,
     parse_constant=lambda word: None if word == "NaN" else word,
     object_pairs_hook=_unique,
     strict=False,

@@ -4,6 +4,7 @@ import logging
 import re
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,8 +13,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from agonlib.errors import UserError
-from agonlib.problems.columns import RESPONSE, WANTED, Tally, Unusable, to_problem, to_question, to_response
-from agonlib.problems.tables import SUFFIXES, Row, one_line, read_rows
+from agonlib.graders.options import options_of
+from agonlib.problems.columns import NO_ANSWER, RESPONSE, WANTED, to_problem, to_question, to_response
+from agonlib.problems.rows import Row, Tally, Unusable, one_line
+from agonlib.problems.tables import SUFFIXES, read_rows
 from agonlib.task import Problem, Splits, fingerprint, split_by_hash
 
 HARD_TRAIN, HARD_TEST, HARD_VALIDATION = 3000, 300, 300
@@ -29,6 +32,7 @@ _PLACEHOLDER = re.compile(
 # Arithmetic carried out among words, as in "She has 6 * 7 = 42 pens".
 _WORKING = re.compile(r"(?<![\^\w.])\d[\d.,]*(?: ?(?:[-+*/×x÷]|\\times|\\cdot) ?\$?\d[\d.,]*)+ ?= ?\$?-?\d")
 _T = TypeVar("_T")
+Convert = Callable[[Row, Tally], Problem]
 
 
 def _number(row: Row, name: str) -> float:
@@ -69,41 +73,92 @@ DATA_SETS = {
 NAMES = tuple(DATA_SETS)
 
 
-def load(source: str, all_to_test: bool = False, sees: Callable[[], bool] = lambda: False) -> Splits:
-    """`all_to_test` is for scoring a model that was trained on other problems. Pictures are read if it `sees`."""
-    tally = Tally(sees)
-    path = Path(source).expanduser()
-    if source.lower() not in NAMES and (path.is_file() or (_names_a_file(source) and not path.is_dir())):
-        splits = _fill(split_by_hash(_problems([source], tally)))
-    else:
-        hub_id, colon, subset = (source, "", "") if path.is_dir() else source.partition(":")
-        data = DATA_SETS.get(source.lower()) or DataSet(hub_id, subset if colon else None)
-        splits = _load_data_set(data, tally)
+def load(
+    source: str, all_to_test: bool = False, sees: Callable[[], bool] = lambda: False, need_gold: bool = True
+) -> Splits:
+    """`all_to_test` is for scoring a model that was trained on other problems. Pictures are read if it `sees`.
+
+    Without `need_gold`, data in which no row has a usable gold answer is read as questions alone.
+    """
+    splits = _read(source, _with_gold, tally := Tally(sees))
+    if not splits.everything and not need_gold:
+        splits = _read(source, to_question, tally := Tally(sees))
+        splits.notes.append("No row has a gold answer that can be graded, so the reward functions alone judge.")
     if all_to_test:
-        splits = Splits([], [], splits.train + splits.validation + splits.test, splits.notes)
+        splits = Splits([], [], splits.everything, splits.notes)
     _count_once(splits, tally)
     splits.notes += tally.notes()
     splits.places = dict(tally.places)
-    if not (splits.train or splits.validation or splits.test):
+    if not splits.everything:
+        if f"Left out, rows {NO_ANSWER}" in tally.counts:
+            cure = "it needs an answer column (name it 'answer') or a reward function: see docs/guide.md"
+            raise UserError(f"{source}: no row has a gold answer; {cure}")
         raise UserError(f"{source}: no usable problems; " + ("; ".join(splits.notes) or "add a row"))
     return splits
+
+
+def _read(source: str, convert: Convert, tally: Tally) -> Splits:
+    path, named = Path(source).expanduser(), DATA_SETS.get(source.lower())
+    names_a_file = source.lower().endswith((*SUFFIXES, ".gz", ".xlsm", ".xls", ".ods", ".zip"))
+    if not named and (path.is_file() or (names_a_file and not path.is_dir())):
+        return _split(_problems([source], convert, tally))
+    hub_id, colon, subset = (source, "", "") if path.is_dir() else source.partition(":")
+    tally.keeps_columns = not named
+    return _load_data_set(named or DataSet(hub_id, subset if colon else None), convert, tally)
+
+
+def content(problem: Problem) -> str:
+    """What copies of a problem share, whatever their letter case, their spacing and the order of their options."""
+    text, options = problem.text, list(options_of(problem).values())
+    end = len(text)
+    for option in reversed(options):
+        end = max(text.rfind(option, 0, end), 0)
+    if end and options:
+        rest = text[text.rfind(options[-1]) + len(options[-1]) :]
+        text = "|".join([text[:end], *sorted(options), rest])
+    whole = "|".join([*(words for _, words in problem.before), text, problem.image.digest if problem.image else ""])
+    return re.sub(r"(?<!\w) | (?!\w)", "", " ".join(whole.casefold().split()))  # 1 23 is not 12 3
+
+
+def _gold(problem: Problem) -> str:
+    return options_of(problem).get(problem.answer, problem.answer)
+
+
+def _split(problems: list[Problem], fill: bool = True) -> Splits:
+    """By hash, with all copies of a question together, unless the turns before it make it another problem."""
+    copies: dict[str, list[Problem]] = defaultdict(list)
+    for problem in problems:
+        copies[content(replace(problem, before=()))].append(problem)
+    names: dict[Problem, str] = {}
+    for group in copies.values():
+        differ = len({p.before for p in group}) > 1 and (len(set(map(_gold, group))) > 1 or not group[0].answer)
+        name = min(replace(p, before=()).key for p in group)
+        names |= {p: content(p) if differ else name for p in group}
+    drawn = split_by_hash(map(Problem, set(names.values())))
+    train, test, validation = parts = [{p.text for p in part} for part in (drawn.train, drawn.test, drawn.validation)]
+    for i, part in enumerate(parts):
+        # A tiny file's hashes can miss a split. It then takes one problem, with its copies, from another.
+        donor = max(range(3), key=lambda j: (len(parts[j]), j))
+        if fill and not part and (len(parts[donor]) > 1 or (parts[donor] and donor > i)):
+            part.add(min(parts[donor], key=fingerprint))
+            parts[donor] -= part
+    return Splits(
+        [p for p in problems if names[p] in train],
+        [p for p in problems if names[p] in validation],
+        [p for p in problems if names[p] in test],
+    )
 
 
 def _count_once(splits: Splits, tally: Tally) -> None:
     """Copies of a held-out problem would narrow its interval. In training they only weigh more, so they stay."""
     for part in (splits.train, splits.validation, splits.test):
+        training = part is splits.train
+        what = "Rows that repeat a training problem" if training else "Left out, rows that repeat a held-out problem"
         firsts: dict[str, Problem] = {}
         for problem in part:
-            first = firsts.setdefault(" ".join(problem.key.casefold().split()), problem)
-            if first is not problem:
-                held_out = part is not splits.train
-                what = (
-                    "Left out, rows that repeat a held-out problem"
-                    if held_out
-                    else "Rows that repeat a training problem"
-                )
-                tally.add(what + " with another answer" * (first.answer != problem.answer), problem.where)
-        if part is not splits.train:
+            if (first := firsts.setdefault(content(problem), problem)) is not problem:
+                tally.add(what if _gold(first) == _gold(problem) else f"{what} with another answer", problem.where)
+        if not training:
             part[:] = firsts.values()
 
 
@@ -134,11 +189,7 @@ def _every_row(
     return found
 
 
-def _names_a_file(source: str) -> bool:
-    return source.lower().endswith((*SUFFIXES, ".gz", ".xlsm", ".xls", ".ods", ".zip"))
-
-
-def _problems(files: Iterable[str], tally: Tally, data: DataSet | None = None) -> list[Problem]:
+def _problems(files: Iterable[str], convert: Convert, tally: Tally, data: DataSet | None = None) -> list[Problem]:
     problems = []
     select = data.select if data else None
     for file in files:
@@ -147,9 +198,7 @@ def _problems(files: Iterable[str], tally: Tally, data: DataSet | None = None) -
                 if select:
                     select(row)
                     row = replace(row, cells={name: cell for name, cell in row.cells.items() if name in WANTED})
-                problem = to_problem(row, tally)
-                if not problem.options:
-                    _check_gold(problem.answer, row)
+                problem = convert(row, tally)
                 problems.append(_with_few_tests(problem, row, tally) if data and problem.tests else problem)
             except Unusable as error:
                 cure = "" if error.cure.startswith("mend") else f" ({error.cure})"
@@ -157,11 +206,14 @@ def _problems(files: Iterable[str], tally: Tally, data: DataSet | None = None) -
     return problems
 
 
-def _check_gold(gold: str, row: Row) -> None:
+def _with_gold(row: Row, tally: Tally) -> Problem:
+    problem = to_problem(row, tally)
+    gold = problem.answer
     if _PLACEHOLDER.fullmatch(gold):
         raise Unusable(row, "with a placeholder such as 'proof' or 'n/a' for an answer")
     if "=" in gold and _WORKING.search(gold) and re.search(r"(?<![\\\w])[A-Za-z]{3,} ", gold):
         raise Unusable(row, "whose worked answer marks no final one", "end it with #### and the answer")
+    return problem
 
 
 def _with_few_tests(problem: Problem, row: Row, tally: Tally) -> Problem:
@@ -176,22 +228,7 @@ def _with_few_tests(problem: Problem, row: Row, tally: Tally) -> Problem:
     return replace(problem, tests=tests)
 
 
-def _fill(splits: Splits) -> Splits:
-    """A tiny file's hashes can miss a split. It then takes one problem, with its duplicates, from another."""
-    parts = [splits.train, splits.test, splits.validation]
-    for i, part in enumerate(parts):
-        if part:
-            continue
-        hashes = [{fingerprint(problem.key) for problem in other} for other in parts]
-        donor = max(range(3), key=lambda j: (len(hashes[j]), j))
-        if len(hashes[donor]) > 1 or (hashes[donor] and donor > i):
-            moved = min(hashes[donor])
-            part += [problem for problem in parts[donor] if fingerprint(problem.key) == moved]
-            parts[donor][:] = [problem for problem in parts[donor] if fingerprint(problem.key) != moved]
-    return splits
-
-
-def _load_data_set(data: DataSet, tally: Tally) -> Splits:
+def _load_data_set(data: DataSet, convert: Convert, tally: Tally) -> Splits:
     files = _files_by_split(data)
     if data.pooled:
         files = {"train": [path for paths in files.values() for path in paths]}
@@ -199,26 +236,26 @@ def _load_data_set(data: DataSet, tally: Tally) -> Splits:
     notes, present = [], set()
     for name, paths in files.items():
         if role := ROLES.get(name.lower(), "train" if len(files) == 1 else None):
-            own[role] += _problems(paths, tally, data)
+            own[role] += _problems(paths, convert, tally, data)
             present.add(role)
         else:
             notes.append(f"Left out, the whole split '{name}': only train, validation and test are used")
     if data.select is _hard:
         return _paper_split(own["train"], notes)
     for role, others in (("validation", ["test"]), ("train", ["test", "validation"])):
-        held_out = {fingerprint(problem.key) for other in others for problem in own[other]}
+        held_out = {content(problem) for other in others for problem in own[other]}
         kept = []
         for problem in own[role]:
-            if held_out and fingerprint(problem.key) in held_out:
+            if held_out and content(problem) in held_out:
                 tally.add(f"Left out, {role} rows that duplicate a held-out problem", problem.where)
             else:
                 kept.append(problem)
         own[role] = kept
     if present == {"train"}:
-        return replace(_fill(split_by_hash(own["train"])), notes=notes)
+        return replace(_split(own["train"]), notes=notes)
     for role in ("test", "validation"):
         if role not in present:
-            carved = getattr(split_by_hash(own["train"]), role)
+            carved = getattr(_split(own["train"], fill=False), role)
             if len(carved) < len(own["train"]):
                 taken = set(carved)
                 own[role], own["train"] = carved, [problem for problem in own["train"] if problem not in taken]
@@ -227,8 +264,8 @@ def _load_data_set(data: DataSet, tally: Tally) -> Splits:
 
 def _paper_split(problems: list[Problem], notes: list[str]) -> Splits:
     """The paper's sizes. Each split is drawn from the same split of all DeepMath, so neither leaks into the other."""
-    distinct = {fingerprint(problem.key): problem for problem in reversed(problems)}
-    pools = split_by_hash(distinct[key] for key in sorted(distinct))
+    distinct = {content(problem): problem for problem in reversed(problems)}
+    pools = split_by_hash(sorted(distinct.values(), key=lambda problem: fingerprint(problem.key)))
     splits = Splits(pools.train[:HARD_TRAIN], pools.validation[:HARD_VALIDATION], pools.test[:HARD_TEST], notes)
     if repeats := len(problems) - len(distinct):
         notes.append(f"Left out, rows that repeat a problem: {repeats:,}")

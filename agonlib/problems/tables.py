@@ -17,18 +17,21 @@ import chardet
 
 from agonlib.errors import UserError
 from agonlib.problems import images
-from agonlib.problems.rows import HEAD_LINES, JSON, Row, Tally, column, filled, find_header, one_line, wanted_cells
+from agonlib.problems.rows import HEAD_LINES, JSON, Numeral, Row, Tally, column, filled, find_header, make_row, one_line
 
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".parquet", ".xlsx")
 MAX_FILE = 8 * 2**30  # bytes
-_MAX_TEXT = 2 * 2**30  # bytes of a text file, unpacked: it is held whole
+MAX_TEXT = 2 * 2**30  # bytes of a text file, unpacked: it is held whole
 MAX_ROWS = 5_000_000
 MAX_PIECE = 256 * 2**20  # characters parsed at once: a line, or a JSON document that spans lines
 MAX_CELL = 16 * 2**20  # characters in a CSV or TSV cell, which may hold all of a problem's tests
+# Unicode, and the code pages that Windows saves in. Among all encodings, a short file often fits a rare one best.
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "big5hkscs")
+ENCODINGS += tuple(f"cp{page}" for page in (874, 932, 949, *range(1250, 1259)))
 SPACE = re.compile(r"\s*")
 
 
-def read_rows(path: str, wanted: Collection[str], tally: Tally | None = None) -> Iterator[Row]:
+def read_rows(path: str, wanted: Collection[str], tally: Tally) -> Iterator[Row]:
     """Every row that is not blank, in order. `tally` hears of the other columns, and of all else that is skipped."""
     file = Path(path).expanduser()
     suffix = Path(path.lower().removesuffix(".gz")).suffix
@@ -41,8 +44,8 @@ def read_rows(path: str, wanted: Collection[str], tally: Tally | None = None) ->
             )
         if file.stat().st_size > MAX_FILE:
             raise UserError(f"{path}: larger than the limit of {MAX_FILE >> 30} GiB; split it, or drop unused columns")
-        reader = {".parquet": _parquet, ".xlsx": _xlsx}.get(suffix, _json if "json" in suffix else _delimited)
-        for count, row in enumerate(reader(path, file, wanted, tally or Tally()), 1):
+        reader = {".parquet": _parquet, ".xlsx": _xlsx}.get(suffix, _text)
+        for count, row in enumerate(reader(path, file, wanted, tally), 1):
             if count > MAX_ROWS:
                 raise UserError(f"{path}: more than the limit of {MAX_ROWS:,} rows; use a part of it")
             yield row if row.cells.keys().isdisjoint(images.COLUMNS) else replace(row, folder=file.parent)
@@ -58,19 +61,23 @@ def _xlsx(path: str, file: Path, wanted: Collection[str], tally: Tally) -> Itera
     return workbook.rows(path, file, wanted, tally)
 
 
-def _text(path: str, file: Path, tally: Tally) -> TextIO:
+def _text(path: str, file: Path, wanted: Collection[str], tally: Tally) -> Iterator[Row]:
     content = io.BytesIO()
     with gzip.open(file) if path.lower().endswith(".gz") else file.open("rb") as raw:
         while content.write(raw.read(2**20)):
-            if max(content.tell(), file.stat().st_size) > _MAX_TEXT:
-                raise UserError(f"{path}: over the limit of {_MAX_TEXT >> 30} GiB of text; split it, or use parquet")
+            if max(content.tell(), file.stat().st_size) > MAX_TEXT:
+                raise UserError(f"{path}: over the limit of {MAX_TEXT >> 30} GiB of text; split it, or use parquet")
     data = content.getvalue()
-    encoding = chardet.detect(data, max_bytes=len(data) + 1)["encoding"]
-    if encoding is None:
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=ENCODINGS)
+    if found["encoding"] is None:
         raise UserError(f"{path}: this is not a text file; save it as UTF-8 JSONL or CSV")
+    encoding = found["encoding"] if found["confidence"] > 0.05 else "cp1252"  # a lone ÷ shows no language
     if not encoding.lower().startswith(("utf", "ascii")):
         tally.add(f"Files whose encoding was guessed to be {encoding} (if the text looks wrong, save as UTF-8)", path)
-    return io.TextIOWrapper(io.BytesIO(data), encoding)
+    is_json = re.search(r"(?i)jsonl?(?:\.gz)?$", path) or re.match(
+        r'[\s\ufeff[]*\{\s*"', data[:400].decode(encoding, "ignore")
+    )
+    return (_json if is_json else _delimited)(path, io.TextIOWrapper(io.BytesIO(data), encoding), wanted, tally)
 
 
 def _lines(path: str, stream: TextIO) -> Iterator[str]:
@@ -80,9 +87,9 @@ def _lines(path: str, stream: TextIO) -> Iterator[str]:
         yield line.removeprefix("\ufeff")  # files joined end to end keep their byte-order marks
 
 
-def _delimited(path: str, file: Path, wanted: Collection[str], tally: Tally) -> Iterator[Row]:
+def _delimited(path: str, stream: TextIO, wanted: Collection[str], tally: Tally) -> Iterator[Row]:
     csv.field_size_limit(MAX_CELL)
-    lines = _lines(path, _text(path, file, tally))
+    lines = _lines(path, stream)
     head = list(islice(lines, HEAD_LINES))
     skip, delimiter = _find_header(path, head, wanted)
     for number, title in enumerate(head[:skip], 1):
@@ -108,7 +115,8 @@ def _delimited(path: str, file: Path, wanted: Collection[str], tally: Tally) -> 
             if any(cell.strip() for cell in cells) and cells != header:  # joined files repeat their header
                 if delimiter == "," and width > 2 and column(names[width - 1]) not in wanted:
                     shifts.see(where, cells, width)
-                yield Row(where, wanted_cells(where, zip(names, cells, strict=False), wanted, tally), delimiter)
+                row = make_row(where, zip(names[:width], cells, strict=False), wanted, tally)
+                yield Row(where, row.cells, dict.fromkeys(names[:width], "") | row.record, delimiter)
     except csv.Error as error:
         cure = "close each quote, double a quote inside a cell, and keep cells within the limit"
         raise UserError(f"{where}: {one_line(error)}; {cure}") from None
@@ -159,8 +167,8 @@ def _find_header(path: str, head: list[str], wanted: Collection[str]) -> tuple[i
     raise UserError(f"{path}: {cause}; start it with a line such as question,answer")
 
 
-def _json(path: str, file: Path, wanted: Collection[str], tally: Tally) -> Iterator[Row]:
-    for line, value in _json_values(path, _text(path, file, tally)):
+def _json(path: str, stream: TextIO, wanted: Collection[str], tally: Tally) -> Iterator[Row]:
+    for line, value in _json_values(path, stream):
         records = _records(value, wanted)
         if isinstance(value, dict) and any(cell is records for cell in value.values()):
             tally.unused |= {name: None for name, cell in value.items() if cell is not records}
@@ -169,7 +177,7 @@ def _json(path: str, file: Path, wanted: Collection[str], tally: Tally) -> Itera
             if not isinstance(record, dict | None):
                 raise UserError(f'{where}: not an object; write each row as {{"question": ..., "answer": ...}}')
             if record and any(map(filled, record.values())):
-                yield Row(where, wanted_cells(where, record.items(), wanted, tally))
+                yield make_row(where, record.items(), wanted, tally)
 
 
 def _json_values(path: str, stream: TextIO) -> Iterator[tuple[int, Any]]:
@@ -221,21 +229,22 @@ def _parquet(path: str, file: Path, wanted: Collection[str], tally: Tally) -> It
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+    def records(batch: Any) -> list[dict[str, Any]]:
+        found = batch.to_pylist()
+        for name in (field.name for field in batch.schema if pa.types.is_floating(field.type)):
+            # Arrow prints a 32-bit 0.1 as 0.1; Python would widen it first.
+            for record, text in zip(found, batch[name].cast(pa.string()).to_pylist(), strict=True):
+                record[name] = text and Numeral(text)
+        return found
+
     try:
         with pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False) as table:
             if table.metadata.num_rows > MAX_ROWS:
                 raise UserError(f"{path}: more than the limit of {MAX_ROWS:,} rows; use a part of it")
-            # Worked solutions are most of a data set's bytes, and are never read from the disk.
-            names = [name for name in table.schema_arrow.names if column(name) in wanted]
+            names = [name for name in table.schema_arrow.names if tally.keeps_columns or column(name) in wanted]
             tally.unused |= {name: None for name in table.schema_arrow.names if name not in names}
-            number = 0
-            for batch in table.iter_batches(64, columns=names, use_threads=False):
-                # Arrow prints a 32-bit 0.1 as 0.1; Python would widen it first.
-                arrays = [a.cast(pa.string()) if pa.types.is_floating(a.type) else a for a in batch.columns]
-                values = [array.to_pylist() for array in arrays]
-                for i in range(batch.num_rows):
-                    where = f"{path}, row {(number := number + 1)}"
-                    pairs = zip(names, [v[i] for v in values], strict=True)
-                    yield Row(where, wanted_cells(where, pairs, wanted, tally))
+            batches = table.iter_batches(64, columns=names, use_threads=False)
+            for number, record in enumerate(chain.from_iterable(map(records, batches)), 1):
+                yield make_row(f"{path}, row {number}", record.items(), wanted, tally)
     except (pa.ArrowException, UnicodeError) as error:
         raise UserError(f"{path}: not a whole parquet file ({one_line(error)}); save or download it again") from None

@@ -1,59 +1,55 @@
-"""The text of a problem, from all the columns and messages that hold a part of it."""
+"""The words of a problem, whole and in their roles, from all the columns and messages that hold a part of it."""
 
 import re
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
-from agonlib.problems.rows import Row, Tally, Unusable, nested, tidy
+from agonlib.problems import images
+from agonlib.problems.rows import Row, Tally, Unusable, filled, nested, tidy
+from agonlib.task import Turns
 
 CHATS = ("prompt", "messages", "conversations", "conversation", "chat")
+SYSTEM = ("system", "system_prompt")
+ROLES = {"system": "system", "developer": "system", "user": "user", "human": "user"}
+ROLES |= dict.fromkeys(("assistant", "gpt", "model"), "assistant")
 # Shown before the question, in this order. `input` follows it.
 BEFORE = (
-    *("system", "system_prompt", "instruction", "instructions", "background", "scenario", "story", "article"),
+    *("instruction", "instructions", "background", "scenario", "story", "article"),
     *("document", "passage", "paragraph", "text", "facts", "premise", "dialogue", "table", "context", "body"),
 )
 AFTER = ("input", "hypothesis")
 
-# Other recipes' orders about the form of the answer, which would contradict our prompt.
-INSTRUCTION = re.compile(
-    r"(?:let['’]s think step by step,? and |(?:please )?(?:reason|think) step by step,? and |please |remember to )?"
-    r"\b(?:put|output|return|write|give|provide|present) (?:the|your) (?:final )?(?:answer|response) "
-    r"(?:within|inside|in|after|on its own line after) "
-    r"""(?:\$?\\+boxed\{+\s*\}+\$?|["']?####["']?|["']answer:["']|<answer>\s*</answer>(?: tags)?)\.?""",
-    re.IGNORECASE,
-)
-PREAMBLE = re.compile(r"Solve the following math problem step by step\. The last line of your response [^\n]*\n")
-# A sentence of a system message that sets a manner or a format, and states no fact.
-MANNER = re.compile(
-    r"(?i).*(?:\\boxed|</?(?:think|answer)>|####).*"
-    r"|(?:you are an? (?:[a-z]+,? ){0,4}assistant|be (?:brief|concise)|(?:please )?(?:think|reason) step by step)\W*"
-)
+OWN_FORMAT = re.compile(r"""\\boxed\{+\s*\}|</(?:answer|think|reasoning)>|["']####|["']Answer:""")
 # In JSON, \frac, \tan and \neq with one backslash are valid, and begin with a control character.
 LOST_BACKSLASH = re.compile(
     r"\f[a-z]|\x08[a-z]|\t(?:imes|ext[a-z]*|frac|heta|anh?|au|ilde|riangle|herefore)(?![a-z])"
     r"|\r(?:ight(?:arrow)?|ho|angle|floor|ceil|vert)(?![a-z])|\n(?:eq|abla|otin|[lg]eq)(?![a-z])"
     r"|(?:^|(?<=[ $({=]))(?:\n(?:[ue]|eg|ot|mid)|\to)(?= ?[-+=$^_)}\\\d]| [a-z]\b|$)"
 )
-REMOVED = "Problems whose own instruction about the answer's format was removed"
 
 
-def wording(row: Row, name: str, tally: Tally) -> str:
-    """The column `name` holds the question. "" if the row has none."""
+def wording(row: Row, name: str, tally: Tally) -> tuple[str, Turns]:
+    """The problem, whose question is in the column `name` ("" if it has none), and the turns before it."""
     parts = {key: row.cells[key] for key in (*BEFORE, name, *AFTER) if row.cells.get(key) is not None}
-    if name in CHATS or isinstance(parts.get(name), list):
-        messages = nested(parts.get(name))
-        if isinstance(messages, list) and messages and all(isinstance(message, dict) for message in messages):
-            system, parts[name] = _turns(row, messages, tally)
-            parts = {"system": [parts.pop("system", None), *system], **parts}
+    messages = nested(parts.get(name)) if name in CHATS else parts.get(name)
+    if not (isinstance(messages, list) and messages and all(isinstance(message, dict) for message in messages)):
+        messages = [{"role": "user", "content": _flat(row, name, parts.get(name))}]
+    systems = [{"role": "system", "content": _flat(row, key, row.cells[key])} for key in SYSTEM if key in row.cells]
+    turns, question = _turns(row, name, systems + messages, tally)
     if any(isinstance(part, str) and not part.isprintable() and LOST_BACKSLASH.search(part) for part in parts.values()):
         tally.add(r"Problems whose LaTeX lost a backslash (in JSON, write \\frac for \frac)", row.where)
-    texts = {key: _without_orders(row, key, _flat(row, key, part), tally) for key, part in parts.items()}
-    question = texts.pop(name, "")
     if not question:
-        return ""
+        return "", ()
+    texts = {key: _flat(row, key, part) for key, part in parts.items() if key != name}
+    if any(map(OWN_FORMAT.search, [question, *texts.values(), *(text for role, text in turns if role == "system")])):
+        cure = "Agon also asks for a summary and then <answer></answer>, and pays for that form; if they clash, edit it"
+        tally.add(f"Prompts that ask for a format of their own, kept whole ({cure})", row.where)
     # Some sets repeat the passage inside the question.
     texts = {key: text for key, text in texts.items() if text and (len(text) < 20 or text not in question)}
     before = "".join(t + (" " if key in ("context", "body") else "\n\n") for key, t in texts.items() if key in BEFORE)
-    return "\n\n".join([before + question, *(text for key, text in texts.items() if key in AFTER and text != question)])
+    after = [text for key, text in texts.items() if key in AFTER and text != question]
+    return "\n\n".join([before + question, *after]), turns
 
 
 def _flat(row: Row, name: str, value: Any, depth: int = 0) -> str:
@@ -70,34 +66,25 @@ def _flat(row: Row, name: str, value: Any, depth: int = 0) -> str:
     return tidy(row, name, (" | " if cells else "\n").join(parts))
 
 
-def _without_orders(row: Row, name: str, text: str, tally: Tally) -> str:
-    if name.startswith("system"):
-        pieces = re.split(r"(?<=[.!?\n])(?=\s)", text)
-        kept = "".join(piece for piece in pieces if not MANNER.fullmatch(piece.strip())).strip()
-        if kept != text:
-            tally.add("System messages whose instruction about manner or format was removed", row.where)
-        return kept
-    # Only the end is searched, because a problem may quote such an order.
-    order = INSTRUCTION.search(text, max(0, len(text) - 160)) if re.search("oxed|####|nswer[:>]", text[-30:]) else None
-    if order and order.end() == len(text):
-        tally.add(REMOVED, row.where)
-        text = text[: order.start()].rstrip()
-    return text[preamble.end() :].lstrip() if (preamble := PREAMBLE.match(text)) else text
-
-
-def _turns(row: Row, messages: list[Any], tally: Tally) -> tuple[list[Any], Any]:
-    """The system messages and the one user message, from the hub's layout or ShareGPT's."""
-    turns: dict[str, list[Any]] = {"system": [], "user": [], "other": []}
-    roles = {"system": "system", "developer": "system", "user": "user", "human": "user"}
+def _turns(row: Row, name: str, messages: list[Any], tally: Tally) -> tuple[Turns, str]:
+    """The turns before the last user message, and that message, from the hub's layout or ShareGPT's."""
+    turns = []
     for message in map(nested, messages):
         content = message.get("content", message.get("value"))
         if isinstance(content, list):
+            if any(filled(row.cells.get(key)) for key in images.COLUMNS):  # a part may only mark the picture's place
+                content = [part for part in content if not (isinstance(part, dict) and part.get("type") == "image")]
             if not all(isinstance(part, dict) and part.get("text") for part in content):
-                raise Unusable(row, "with a message that is not text alone")
+                raise Unusable(row, "with a message that is not text alone", "put a picture in a column named 'image'")
             content = "\n".join(str(part["text"]) for part in content)
-        turns[roles.get(str(message.get("role", message.get("from"))).lower(), "other")].append(content)
-    if len(turns["user"]) != 1:
-        raise Unusable(row, "whose prompt does not have exactly one user message")
-    if turns["other"]:
-        tally.add("Left out, replies in a chat", row.where, len(turns["other"]))
-    return turns["system"], turns["user"][0]
+        if (role := ROLES.get(str(message.get("role", message.get("from"))).lower())) is None:
+            raise Unusable(row, "with a message whose role is not system, user or assistant")
+        if text := _flat(row, name, content):
+            turns.append((role, text))
+    # Chat templates take one system turn, at the start, and no role twice running.
+    turns.sort(key=lambda turn: turn[0] != "system")
+    turns = [(role, "\n\n".join(dict.fromkeys(text for _, text in run))) for role, run in groupby(turns, itemgetter(0))]
+    if turns and turns[-1][0] == "assistant":
+        tally.add("Left out, replies after a chat's last question", row.where)
+        turns.pop()
+    return (tuple(turns[:-1]), turns[-1][1]) if turns and turns[-1][0] == "user" else ((), "")

@@ -1,56 +1,59 @@
 """Read an .xlsx workbook with openpyxl, each cell as the text that a spreadsheet shows."""
 
 import datetime
+import io
 import re
 import warnings
 import zipfile
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
-from itertools import chain, islice, zip_longest
+from dataclasses import replace
+from decimal import ROUND_HALF_UP, Decimal
+from fractions import Fraction
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 from xml.parsers import expat
 
 import openpyxl
-from openpyxl.utils import escape, range_boundaries
+from openpyxl.utils import escape, get_column_letter, range_boundaries
 
 from agonlib.errors import UserError
-from agonlib.problems.rows import HEAD_LINES, Row, Tally, find_header, one_line, wanted_cells
+from agonlib.problems.rows import HEAD_LINES, Numeral, Row, Tally, column, find_header, make_row, one_line
 
-MAX_UNPACKED = 256 * 2**20  # bytes
+MAX_UNPACKED = 256 * 2**20  # bytes; also characters in all cells, where merged and shared text counts each time
 MAX_PARTS = 2000  # files in the archive
 MAX_TAGS = 10_000_000  # of XML; also cells in a sheet, the empty ones between others included
 MAX_DEPTH = 64  # of XML
 MAX_SHEET_ROWS = 2**20  # the format's own limit
+# A run of raised or lowered text, which openpyxl's streaming reader would join to the rest: 5² would be 52.
+SCRIPT = re.compile(rb'(vertAlign val="(super|sub)script"[^<>]*>(?:\s*<[^<>]*>){0,20}?\s*<(?:\w+:)?t\b[^<>]*>)([^<]+)')
+
+
+class Altered(str):
+    """What a cell shows, where that may not be what was typed into it."""
 
 
 def rows(path: str, file: Path, wanted: Collection[str], tally: Tally) -> Iterator[Row]:
     """The rows of every visible sheet that has a header."""
     try:
-        merged = _inspect(path, file, tally)
+        copy, merged = _inspect(path, file, tally)
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions that it does not keep
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+            book = openpyxl.load_workbook(copy, read_only=True, data_only=True, keep_links=False)
         with closing(book):
-            read = 0
+            read, room = 0, MAX_UNPACKED
             for sheet in book.worksheets:
                 place = f"{path}, sheet {sheet.title!r}"
-                lines = _lines(place, sheet, merged[sheet._worksheet_path])
-                head = list(islice(lines, HEAD_LINES))
-                if sheet.sheet_state != "visible" or (skip := find_header(head, wanted)) is None:
-                    if any(map(any, head)):
+                lines = list(_lines(place, sheet, merged[sheet._worksheet_path], room))
+                room -= sum(len(cell) for cells in lines for cell in cells)
+                if sheet.sheet_state != "visible" or (skip := find_header(lines[:HEAD_LINES], wanted)) is None:
+                    if any(map(any, lines)):
                         tally.add("Left out, sheets that are hidden or have no header such as question, answer", place)
                     continue
                 if (read := read + 1) > 1:
                     tally.add("Sheets read after the first (hide one to leave it out)", place)
-                for number, cells in enumerate(chain(head, lines), 1):
-                    where = f"{place}, row {number}"
-                    if any(cells) and number <= skip:
-                        tally.add("Left out, lines above the header", where)
-                    elif any(cells) and cells != head[skip]:
-                        pairs = zip_longest(head[skip], cells, fillvalue="")
-                        named = ((name or f"(column {i})", cell) for i, (name, cell) in enumerate(pairs, 1))
-                        yield Row(where, wanted_cells(where, named, wanted, tally), "\t")
+                yield from _sheet_rows(place, lines, skip, wanted, tally)
         if not read:
             raise UserError(f"{path}: no visible sheet has a header; start one with cells such as question and answer")
     except UserError:
@@ -59,12 +62,28 @@ def rows(path: str, file: Path, wanted: Collection[str], tally: Tally) -> Iterat
         raise UserError(f"{path}: not a readable workbook ({one_line(error)}); save it as .xlsx again") from None
 
 
+def _sheet_rows(place: str, lines: list[list[str]], skip: int, wanted: Collection[str], tally: Tally) -> Iterator[Row]:
+    for number, cells in enumerate(lines, 1):
+        where = f"{place}, row {number}"
+        if any(cells) and number <= skip:
+            tally.add("Left out, lines above the header", where)
+        elif any(cells) and cells != lines[skip]:
+            pairs = []
+            for i, (name, cell) in enumerate(zip_longest(lines[skip], cells, fillvalue=""), 1):
+                if name or cell:
+                    pairs.append((name or f"(column {i})", cell))
+                if isinstance(cell, Altered) and column(name) in wanted:
+                    what = "Cells shown rounded or as a date, and read so (if 1/2 was meant, retype it in a text cell)"
+                    tally.add(what, f"{place}, cell {get_column_letter(i)}{number}")
+            yield replace(make_row(where, pairs, wanted, tally), delimiter="\t")
+
+
 def _beyond(path: str, limit: str) -> UserError:
     return UserError(f"{path}: over the limit of {limit}; save its problems as CSV")
 
 
-def _inspect(path: str, file: Path, tally: Tally) -> dict[str, list[str]]:
-    """Holds the limits, which openpyxl lacks, and gives each part's merged ranges, which its streaming reader skips."""
+def _inspect(path: str, file: Path, tally: Tally) -> tuple[io.BytesIO, dict[str, list[str]]]:
+    """Holds the limits, which openpyxl lacks. Gives a copy with its scripts spelled out, and the merged ranges."""
     merged: dict[str, list[str]] = defaultdict(list)
     depth = tags = 0
 
@@ -74,6 +93,8 @@ def _inspect(path: str, file: Path, tally: Tally) -> dict[str, list[str]]:
             raise _beyond(path, f"{MAX_DEPTH} levels of XML")
         if tag.endswith("mergeCell"):
             merged[name].append(attributes["ref"])
+        if tag.endswith("row") and attributes.get("hidden") in ("1", "true"):
+            tally.add("Hidden rows, read like the others", f"{path}, row {attributes.get('r')}")
 
     def leave(tag: str) -> None:
         nonlocal depth
@@ -82,7 +103,7 @@ def _inspect(path: str, file: Path, tally: Tally) -> dict[str, list[str]]:
     def declare(*_: object) -> None:
         raise UserError(f"{path}: it declares XML entities, which no spreadsheet does; save its problems as CSV")
 
-    with zipfile.ZipFile(file) as archive:
+    with zipfile.ZipFile(file) as archive, zipfile.ZipFile(copy := io.BytesIO(), "w") as written:
         # zipfile gives no more of a part than its stated size.
         if len(archive.filelist) > MAX_PARTS or sum(part.file_size for part in archive.filelist) > MAX_UNPACKED:
             raise _beyond(path, f"{MAX_UNPACKED >> 20} MiB and {MAX_PARTS:,} parts when unpacked")
@@ -97,10 +118,18 @@ def _inspect(path: str, file: Path, tally: Tally) -> dict[str, list[str]]:
                 parser.Parse(content, True)
             if unsaved := len(re.findall(rb"</f>(?:<v ?/>|<v></v>)?</c>", content)):
                 tally.add("Formulas with no saved value, read as empty (save it in a spreadsheet)", path, unsaved)
-    return merged
+            written.writestr(name, SCRIPT.sub(_spelled, content))
+    return copy, merged
 
 
-def _lines(place: str, sheet: Any, merged: list[str]) -> Iterator[list[str]]:
+def _spelled(run: re.Match[bytes]) -> bytes:
+    text = run[3].decode()
+    mark, small = ("^", "⁰¹²³⁴⁵⁶⁷⁸⁹") if run[2] == b"super" else ("_", "₀₁₂₃₄₅₆₇₈₉")
+    spelled = "".join(small[int(digit)] for digit in text) if text.isdecimal() else f"{mark}{{{text}}}"
+    return run[1] + spelled.encode()
+
+
+def _lines(place: str, sheet: Any, merged: list[str], room: int) -> Iterator[list[str]]:
     """A cell that is merged down several rows, as a passage over its questions, belongs to each."""
     spans = {(top, left - 1): bottom for left, top, _, bottom in map(range_boundaries, merged)}
     carried: dict[int, tuple[int, str]] = {}
@@ -115,17 +144,29 @@ def _lines(place: str, sheet: Any, merged: list[str]) -> Iterator[list[str]]:
             carried |= {i: (spans[number, i], cell) for i, cell in enumerate(cells) if (number, i) in spans}
             cells += [""] * (max(carried, default=0) + 1 - len(cells))
             cells = [carried[i][1] if i in carried else cell for i, cell in enumerate(cells)]
+        if (room := room - sum(map(len, cells))) < 0:
+            raise _beyond(place, f"{MAX_UNPACKED:,} characters, counting a merged cell for each of its rows")
         yield cells
 
 
 def _shown(value: Any, style: str) -> str:
     if isinstance(value, str):
         return escape.unescape(value).replace("\r\n", "\n") if value.strip() else ""
-    if isinstance(value, datetime.datetime | datetime.time):
-        return str(value).removesuffix(" 00:00:00").removesuffix(":00")
+    if isinstance(value, datetime.datetime | datetime.time | datetime.timedelta):
+        return Altered(str(value).removesuffix(" 00:00:00").removesuffix(":00"))
     if isinstance(value, bool) or not isinstance(value, int | float):
         return str(value).lower()
-    if re.search(r"[0#] ?%", style):
-        return f"{value * 100:.15g}%"
+    style = re.sub(r'"[^"]*"|\[[^]]*\]|;.*', "", style)  # without its literal text and its colours
+    if fraction := re.search(r"/(\?+)", style):
+        return str(Fraction(value).limit_denominator(10 ** len(fraction[1]) - 1))
+    percent = "%" if "%" in style else ""
+    if percent:
+        value *= 100
     text = str(value) if isinstance(value, int) else f"{value:.15g}"  # a spreadsheet shows 15 digits
-    return text.zfill(len(style)) if set(style) == {"0"} else text
+    if abs(value) < 1e12 and (digits := re.fullmatch(r"[^0#/]*[#,0]*0(?:\.([0#]{1,15}))?[^0#,/]*", style)):
+        rounded = Decimal(text).quantize(Decimal(10) ** -len(digits[1] or ""), ROUND_HALF_UP)
+        if rounded != Decimal(text):
+            return Altered(f"{rounded:f}{percent}")
+    if percent:
+        return text + percent
+    return text.zfill(len(style)) if set(style) == {"0"} and len(style) > len(text) else Numeral(text)
