@@ -123,12 +123,13 @@ class Game:
         self.references = {player: player.frozen_copy() for player in self.players if settings.kl}
 
     def player_class(self) -> type[Player]:
-        """The Player of agonlib/player.py under `--decoder stock`, and else its faster subclass."""
+        """Player, of agonlib/player.py, under `--decoder stock`. Else its subclass in agonlib/engine/player.py."""
         return plugins.player_class(self.settings.decoder)
 
     def batch(self, step: int) -> list[Problem]:
         """The problems of a step."""
-        return self.task.batch(self.settings.seed, step, self.settings.problems)
+        settings = self.settings
+        return self.task.batch(settings.seed, step, settings.problems, skip=settings.problems_before)
 
     def round(self, problems: Sequence[Problem], step: int) -> Round:
         """One step of training."""
@@ -186,7 +187,10 @@ class Game:
         return self.respond(challenger, prompts, sampling.then("challenge"))
 
     def brief(self, challenger: Player, problems: Sequence[Problem], drafts: Sequence[Rollout]) -> list[Prompt]:
-        """What the challenger reads of each draft: the summary. Never the reasoning, never the answer block."""
+        """What the challenger reads of each draft: the summary. Never the reasoning, never the answer block.
+
+        The summary's last step often gives the answer away all the same. `--withhold value` hides it there too.
+        """
         pairs = zip(problems, drafts, strict=True)
         return [self.prompt(challenger, problem, draft.summary) for problem, draft in pairs]
 
@@ -213,6 +217,8 @@ class Game:
             of_one_problem = duels[start : start + self.settings.group]
             self.pay(of_one_problem)
             for group in self.groups(of_one_problem):
+                for rollout, further in zip(group, self.task.further_terms(group), strict=True):
+                    rollout.terms |= further  # none, unless the task has reward functions of its own
                 rewards = torch.tensor([rollout.reward for rollout in group], dtype=torch.float64)
                 for rollout, advantage in zip(group, self.advantages(rewards).tolist(), strict=True):
                     rollout.advantage = advantage
@@ -221,9 +227,11 @@ class Game:
         """Step 4, for one problem's duels: write down each rollout's `terms`. Its reward is their sum."""
         arm = self.arm
         for draft, challenge in duels:
-            rival = draft if arm.exchange else duels[0].draft  # unread, the first draft stands for them all
-            for_draft, _ = look_up(arm.rewards, draft.correct, challenge.correct)
-            _, for_challenge = look_up(arm.rewards, rival.correct, challenge.correct)  # the bonus is paid here
+            for_draft, for_challenge = look_up(arm.rewards, draft.correct, challenge.correct)  # the bonus is paid here
+            rival = draft
+            if not arm.exchange:  # in this control no draft is read, and every challenge is paid against the first
+                rival = duels[0][0]
+                _, for_challenge = look_up(arm.rewards, rival.correct, challenge.correct)
             draft.terms, challenge.terms = {"table": for_draft}, {"table": for_challenge}
             if arm.extra:
                 name = getattr(arm.extra, "__name__", "extra")
@@ -235,7 +243,7 @@ class Game:
         """Who is compared with whom: a problem's N drafts, and its N challenges. Plain GRPO has one group of 2N."""
         if self.arm.plain_grpo:
             return [[rollout for duel in duels for rollout in duel]]
-        return list(zip(*duels, strict=True))
+        return list(zip(*duels, strict=True))  # (draft, challenge) pairs -> [the drafts, the challenges]
 
     def advantages(self, rewards: Tensor) -> Tensor:
         """Step 5, for one group. [N] -> [N]."""
@@ -252,7 +260,11 @@ class Game:
         return Update(loss, grad_norm)
 
     def backward(self, player: Player, rollouts: Sequence[Rollout], old: dict[Rollout, Tensor]) -> float:
-        """Leave the loss's gradient in the player's adapter. `old` keeps the log-probabilities at sampling time."""
+        """Leave the loss's gradient in the player's adapter. The player runs the model, and calls `loss_of` on it.
+
+        `old` keeps the log-probabilities of the first update for the later ones. The sampler's own would differ by
+        rounding, and the first ratio would not be exactly 1.
+        """
         kl, n_tokens = self.settings.kl, count_tokens(rollouts)
         useful = [rollout for rollout in rollouts if any(rollout.advantages) or kl]  # the others would add exactly 0
         reference = self.references[player].logprobs(useful) if kl else {}

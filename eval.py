@@ -47,6 +47,8 @@ class Flags:
     """Print JSON and nothing else."""
     predict: Path | None = None
     """Answer every problem of this file, which needs no gold answers."""
+    greedy: bool = False
+    """With --predict: always take the likeliest token."""
     export: Path | None = None
     """Write merged models, their prompts and a model card into this new folder."""
     model: str | None = None
@@ -57,8 +59,8 @@ class Flags:
     """With --model: 4 stores its MLPs in NF4, as training does. 16 rounds nothing."""
     instruction: str | None = None
     """With --data: replaces the task's sentence in the prompt."""
-    grader: Literal["auto", "math", "text", "choice"] = "auto"
-    """With --data or --responses: how answers are judged."""
+    grader: Literal["auto", "math", "text", "choice"] | None = None
+    """With --data or --responses: how answers are judged. Left out: auto, or the run's for data of the same kind."""
     animate: Path | None = None
     """Write a GIF of a maze run's duels, frontier and held-out curve to this new file."""
     argue: bool = False
@@ -66,14 +68,21 @@ class Flags:
 
 
 _JOBS = {"ask", "responses", "data", "escalation", "predict", "export", "animate", "argue"}
-_GOES_WITH = {"eval_problems": "data", "model": "data", "max_tokens": "model", "bits": "model", "instruction": "data"}
+_GOES_WITH = {
+    "eval_problems": "data",
+    "model": "data",
+    "max_tokens": "model",
+    "bits": "model",
+    "instruction": "data",
+    "greedy": "predict",
+}
 
 
 def load_game(folder: Path | str, task: Task | None = None, arm: agon.Arm | None = None) -> tuple[agon.Game, int]:
     """A run's players at its last checkpoint, and the steps that they have had.
 
-    A task or an arm that came from a file is loaded from it. Pass again a task that was made in Python, and such an arm
-    if it has an `extra` or a `game`.
+    A task or an arm that came from a file is loaded from it, if it lies in the working folder.
+    Else pass the task again, and the arm too if it has an `extra` or a `game`.
     """
     from agonlib.measure import saved
 
@@ -89,9 +98,8 @@ def load_game(folder: Path | str, task: Task | None = None, arm: agon.Arm | None
 
 def changes(flags: Flags) -> dict[str, Any]:
     """The settings that these flags replace when other problems are scored."""
-    typed = {name: getattr(flags, name) for name in ("data", "eval_problems", "max_tokens", "instruction")}
-    typed |= {"unsafe_code": flags.unsafe_code, "grader": None if flags.grader == "auto" else flags.grader}
-    return {name: value for name, value in typed.items() if value is not None}
+    names = ("data", "eval_problems", "max_tokens", "instruction", "grader", "unsafe_code")
+    return {name: getattr(flags, name) for name in names if getattr(flags, name) is not None}
 
 
 def outcomes(run: Run, flags: Flags) -> dict[str, Any]:
@@ -130,7 +138,7 @@ def use_one_run(run: Run, flags: Flags) -> None:
     elif flags.predict:
         from agonlib.measure import predict
 
-        predict.show(run, flags.predict, flags.json)
+        predict.show(run, flags.predict, flags.greedy, flags.json)
     elif flags.export:
         from agonlib.measure import export
 
@@ -165,7 +173,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         if flags.responses:
             from agonlib.measure import grading
 
-            return grading.show(flags.responses, flags.grader, flags.unsafe_code, flags.json)
+            return grading.show(flags.responses, flags.grader or "auto", flags.unsafe_code, flags.json)
         if flags.model:
             from agonlib.measure import rescore
 

@@ -5,6 +5,7 @@ torch and transformers take seconds to import, so the functions that need them i
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -40,20 +41,12 @@ def train(
 
     An `arm` or a `task` of your own replaces the one that `settings` names. `on_step` gets the metrics so far.
     """
-    import agon
-    from agonlib.problems import screening
     from agonlib.store.recorder import Recorder
 
     run = Run(out)
     team().on_first(lambda: run.check(settings, resume))  # a team is one process, except under torchrun
-    files = plugins.digests(settings)  # of the user's own files, as they are about to be run
-    arm = arm or find_arm(settings.arm)
-    check(run, settings, arm)
-    settings, task = runs.as_begun(run, settings, task or tasks.task_of(settings))
-    task = tasks.withholding(screening.prepare(task, settings, training=True), settings)
-    plugins.ask(arm.game, "check", task, settings)
-
-    game = agon.Game(arm, task, settings)
+    files = plugins.digests(settings)  # of the user's own Python files, as they are about to be run
+    game = set_up(run, settings, arm or find_arm(settings.arm), task)
     with Recorder(run, game, resume, files) as recorder:
         for step in recorder.steps():
             problems = team().share(game.batch(step))
@@ -63,6 +56,22 @@ def train(
                 on_step(recorder.history)
         recorder.finish()  # score on the test problems
     return game
+
+
+def set_up(run: Run, settings: Settings, arm: agon.Arm, task: Task | None) -> agon.Game:
+    """Load the problems, refuse what cannot work, and only then load the model."""
+    import agon
+    from agonlib.problems import screening
+
+    check(run, settings, arm)
+    task = task or tasks.task_of(settings)
+    if settings.init or run.has("config.json"):  # players that were trained before keep their prompts
+        from agonlib.store import starts
+
+        settings, task = starts.as_begun(run, settings, task)
+    task = screening.prepare(task, settings, training=True)  # without problems that are too long or cannot be graded
+    plugins.ask(arm.game, "check", task, settings)  # an arm may have needs of its own
+    return agon.Game(arm, tasks.withholding(task, settings), settings)
 
 
 def find_arm(name: str) -> agon.Arm:
@@ -118,8 +127,10 @@ def read_flags(argv: Sequence[str] | None) -> tuple[Flags, str]:
     out = runs.latest() if typed.resume and not typed.out else typed.out
     if typed.resume and out and runs.is_study(out) and not given & {"arm", "seed"}:
         raise UserError(f"{out} is a study: go on with it by repeating the command that started it.")
-    if typed.resume and out and Run(out).has("config.json"):
-        defaults, why = Run(out).settings, "as saved in the run"
+    if typed.resume and out and not runs.is_study(out):
+        from agonlib.store import resuming
+
+        defaults, why = resuming.defaults(Run(out), given), "as saved in the run"
     elif typed.settings.init:
         from agonlib.store import starts
 
@@ -144,6 +155,8 @@ def preset_for(typed: Settings, given: set[str]) -> tuple[Settings, str]:
 
 # ---------------------------------------------------------------------------------------------------------------------
 # A study: a run for each arm and seed
+
+REDRAW_SECONDS = 60
 
 
 def find_arms(names: Sequence[str]) -> dict[str, agon.Arm]:
@@ -170,11 +183,26 @@ def study(plan: list[Settings], arms: dict[str, agon.Arm], out: Path | None, res
         if folder in finished:
             say(f"{folder} is finished.")
         else:
-            train(settings, folder, resume=resume or folder != home)
+            train(settings, folder, resume=resume or folder != home, on_step=redrawing(Run(folder)))
     if team().first:
         from agonlib.analysis import report, results
 
         report.conclude(results.Study([run for run in runs.find(home) if run.finished]), home)
+
+
+def redrawing(run: Run) -> Callable[[object], None]:
+    """An `on_step` that draws curves.png about once a minute."""
+    last = time.monotonic()
+
+    def redraw(_: object) -> None:
+        nonlocal last
+        if time.monotonic() - last >= REDRAW_SECONDS:
+            from agonlib.analysis import report
+
+            report.redraw_curves(run)
+            last = time.monotonic()
+
+    return redraw
 
 
 def say(text: str) -> None:
@@ -183,7 +211,7 @@ def say(text: str) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    with command():
+    with command("What was saved is intact: --resume goes on from there."):
         flags, why = read_flags(argv)
         arms, common = find_arms(flags.arm), tasks.with_full_paths(flags.settings)
         # Seeds come first, so that a study that is cut short still has every arm.
@@ -200,10 +228,11 @@ def main(argv: Sequence[str] | None = None) -> None:
                 plugins.ask(arm.game, "check", task, common)
         if flags.dry_run:
             from agonlib.measure import dry_run
+            from agonlib.store import starts
 
             run = Run(flags.out) if flags.out else None
             check(run, plan[0], arms[plan[0].arm])
-            say(dry_run.describe(*runs.as_begun(run, plan[0], tasks.task_of(common)), arms))
+            say(dry_run.describe(*starts.as_begun(run, plan[0], tasks.task_of(common)), arms))
         else:
             study(plan, arms, flags.out, flags.resume)
 

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
@@ -12,6 +13,8 @@ from agonlib.responses import ANSWER_CLOSE, ANSWER_OPEN, THINK_CLOSE, THINK_OPEN
 from agonlib.rollouts import Completion, Prompt
 from agonlib.settings import Settings
 from agonlib.task import Problem, Task, Turns
+
+TODAY = datetime(2026, 1, 1)  # for templates that print the date: a prompt must be the same on every day
 
 
 class Chat:
@@ -45,9 +48,8 @@ class Chat:
             turns = "".join(f"{m['role'].title()}:\n{m['content']}{end.get(m['role'], '')}\n\n" for m in messages)
             return turns + "Assistant:\n" if reply else turns
         try:
-            return self.tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=reply, enable_thinking=self.thinking
-            )
+            known = {"enable_thinking": self.thinking, "strftime_now": TODAY.strftime}
+            return self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=reply, **known)
         except TemplateError:
             if messages[0]["role"] != "system":
                 raise

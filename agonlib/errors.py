@@ -1,5 +1,6 @@
 """A user's mistake: one line with the cause and the cure, exit status 2, no traceback."""
 
+import errno
 import io
 import re
 import sys
@@ -22,8 +23,13 @@ def out_of_memory(error: BaseException) -> bool:
     return said or type(error).__name__ in ("OutOfMemoryError", "MemoryError")
 
 
+def printable(text: str) -> str:
+    """For a terminal. Control characters in a problem or a response are shown, not obeyed."""
+    return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in text)
+
+
 def leave(message: str, status: int) -> NoReturn:
-    print(" ".join(message.split()), file=sys.stderr)
+    print(printable(" ".join(message.split())), file=sys.stderr)
     sys.exit(status)
 
 
@@ -44,8 +50,8 @@ def parse_flags(defaults: T, argv: Sequence[str] | None) -> tuple[T, set[str]]:
 
 
 @contextmanager
-def command() -> Iterator[None]:
-    """Wraps a command's `main`."""
+def command(afterwards: str = "") -> Iterator[None]:
+    """Wraps a command's `main`. `afterwards` says how to go on after a full disk or Ctrl-C."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace", line_buffering=True)  # a Windows pipe cannot show all model text
     try:
@@ -55,6 +61,7 @@ def command() -> Iterator[None]:
     except FloatingPointError as error:
         leave(f"error: {error}. Start again with --dtype float32 or a lower --lr.", 2)
     except OSError as error:
-        leave(f"error: {error}. Free some space or mend the path. What was saved is intact: --resume goes on.", 2)
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        leave(f"error: {error}. Free some space. {afterwards}" if full else f"error: {error}.", 2)
     except KeyboardInterrupt:
-        leave("Interrupted. What was saved is intact: --resume goes on from there.", 130)
+        leave(f"Interrupted. {afterwards}", 130)

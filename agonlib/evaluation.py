@@ -11,7 +11,7 @@ from agon import Game
 from agonlib import plugins
 from agonlib.player import Player
 from agonlib.rollouts import Episode, Rollout, Sampling, Stages
-from agonlib.task import Problem, Solve, Task, fingerprint, identify
+from agonlib.task import Problem, Solve, Task, fingerprint, identify, ungraded
 
 BASELINES: dict[object, dict[str, Any]] = {}
 
@@ -44,12 +44,26 @@ def has_partial_scores(rollouts: Sequence[Rollout]) -> bool:
     return any(0 < r.correct < 1 for r in rollouts)
 
 
-def outcome(stages: Stages, samples: int) -> dict[str, Any]:
-    final = stages[-1]
-    scores = [round(fmean(r.correct for r in final[i : i + samples]), 4) for i in range(0, len(final), samples)]
+def means(values: Sequence[float], samples: int) -> list[float]:
+    """One for each problem."""
+    return [round(fmean(values[i : i + samples]), 4) for i in range(0, len(values), samples)]
+
+
+def merit(task: Task, answers: Sequence[Rollout]) -> float:
+    """How often they are right or, for problems with no gold answer, what the reward functions give them."""
+    if task.grade is ungraded:
+        return fmean(sum(terms.values()) for terms in task.further_terms(answers))
+    return fmean(rollout.correct for rollout in answers)
+
+
+def outcome(task: Task, stages: Stages, samples: int) -> dict[str, Any]:
+    final, further = stages[-1], task.further_terms(stages[-1])
+    names = dict.fromkeys(name for terms in further for name in terms)
+    rewards = {name: means([terms.get(name, 0) for terms in further], samples) for name in names}
     return {
         "right": rows((r.right for r in final), samples),
-        **({"scores": scores} if has_partial_scores(final) else {}),
+        **({"scores": means([r.correct for r in final], samples)} if has_partial_scores(final) else {}),
+        **({"rewards": rewards} if rewards else {}),
         "well_formed": rows((r.well_formed for r in final), samples),
         "final_tokens": round(fmean(map(len, final)), 2),
         "total_tokens": round(sum(len(r.prompt.ids) + len(r) for r in set().union(*stages)) / len(final), 2),
@@ -100,10 +114,11 @@ def baseline(game: Game, order: Sequence[Player], problems: Sequence[Problem], s
     asked = tuple(
         (p, task.turns(p.text, summary, settings, settings.thinking)) for p in problems for summary in (None, "")
     )
-    key = replace(settings, arm="", escalation=0), *(p.base.name for p in pair), asked, task.grade, task.withhold
+    code = task.grade, task.withhold, *task.reward_funcs
+    key = replace(settings, arm="", escalation=0), *(p.base.name for p in pair), asked, code
     if key not in BASELINES:
         stages, samples = game.answer(pair, problems, sampling), settings.eval_samples
-        BASELINES[key] = {"zero-shot": outcome(stages[:1], samples), "moa": outcome(stages, samples)}
+        BASELINES[key] = {"zero-shot": outcome(task, stages[:1], samples), "moa": outcome(task, stages, samples)}
     return BASELINES[key]
 
 
@@ -114,7 +129,7 @@ def choose_order(game: Game) -> tuple[list[Player], dict[str, float]]:
         return lineups[0], {}
     sampling, scores = Sampling((game.settings.seed, "validation")), []
     for lineup in tqdm(lineups, "choosing the order", leave=False, disable=None):
-        scores.append(fmean(rollout.correct for rollout in game.answer(lineup, problems, sampling)[-1]))
+        scores.append(merit(game.task, game.answer(lineup, problems, sampling)[-1]))
     names = ["".join(player.name for player in lineup) for lineup in lineups]
     best = lineups[scores.index(max(scores))]
     return best, {name: round(score, 4) for name, score in zip(names, scores, strict=True)}
@@ -167,4 +182,6 @@ def evaluate(game: Game, order: Sequence[Player], problems: Sequence[Problem]) -
             result["other_order"] = rows((r.right for r in answer(order[::-1])[-1]), samples)
     if any(problem.image for problem in problems):
         methods[f"{name}-blank"] = game.answer(order, _blanked(repeated), sampling)
-    return result | {"methods": before | {method: outcome(stages, samples) for method, stages in methods.items()}}
+    return result | {
+        "methods": before | {method: outcome(game.task, stages, samples) for method, stages in methods.items()}
+    }

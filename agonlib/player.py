@@ -79,7 +79,7 @@ class Base:
 
 
 class Player:
-    """With `noise` None it has no adapter, and is the untrained base."""
+    """`noise` is the spread of a new adapter's start. With None there is no adapter, only the untrained base."""
 
     load_base: Callable[[str, Settings], Base] = Base
 
@@ -117,6 +117,7 @@ class Player:
         rows = tqdm(range(len(prompts)), "sampling", leave=False, disable=None, delay=2)
         completions = []
         with self.active():
+            # A batch is up to `size` prompts in a row that have the same cap. Nearly all do.
             for (_, cap), group in groupby(rows, key=lambda i: (i // size, self.cap(prompts[i]))):
                 batch = list(group)
                 completions += self.generate([prompts[i] for i in batch], uniforms[batch, :cap], sampling)
@@ -141,6 +142,7 @@ class Player:
             ids,
             attention_mask=mask,
             logits_processor=[sampler],
+            do_sample=False,  # the sampler has done that
             max_new_tokens=uniforms.shape[1],
             eos_token_id=sorted(self.base.chat.stops),
             pad_token_id=0,

@@ -10,6 +10,8 @@ from agonlib.errors import UserError
 
 Preset = Literal["pocket", "maze", "smol", "granite", "shapes", "gpu", "paper", "code"]
 SHIPPED = {"pocket": "Countdown", "maze": "the maze"}  # the models in this package, and all that each of them knows
+KEPT_BY_THE_RUN = ("round_attention", "problems_before")  # no flag sets these
+MAY_BE_ZERO = ("seed", "escalation", "kl", "length_weight", "diversity_weight", "eval_every", "problems_before")
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class Settings:
     unsafe_code: bool = False
     """Run the model's programs even where there is no sandbox."""
     decoder: Literal["auto", "stock"] = "auto"
-    """stock samples with generate's own loop. auto takes the fast decoder for the families that it covers."""
+    """stock is the textbook player of agonlib/player.py. auto is its subclass: faster, and in less memory."""
     grader: Literal["auto", "math", "text", "choice"] = "auto"
     """How answers are judged. auto chooses from the data, and --dry-run says why."""
     instruction: str | None = None
@@ -79,6 +81,7 @@ class Settings:
     """What the challenger does not see of a draft: its answer block, or also the answer's value in the prose."""
     init: str | None = None
     """Start from the players of this run. Flags left out keep its values."""
+    problems_before: Suppress[int] = 0  # drawn by the runs that this one starts from. It goes on with the next.
     eval_every: int = 0
     """Steps between scores on the validation problems; 0 skips them."""
     validation_problems: int | None = None
@@ -87,8 +90,7 @@ class Settings:
     """Mirror metrics.jsonl to a dashboard."""
 
     def __post_init__(self) -> None:
-        least = {"group": 2, "seed": 0, "escalation": 0, "kl": 0, "length_weight": 0, "diversity_weight": 0}
-        least["eval_every"] = 0
+        least = {"group": 2} | dict.fromkeys(MAY_BE_ZERO, 0)
         for name, value in asdict(self).items():
             if type(value) not in (int, float):
                 continue
@@ -97,7 +99,7 @@ class Settings:
                 raise UserError(f"{flag(name)} is {value}: it must be {bound}.")
 
 
-# Under these, the untrained Granite is paid for what it solves (docs/real-model.md). They are untried on Qwen3.
+# Under these, the untrained Granite is paid for what it solves (docs/results.md). They are untried on Qwen3.
 _REAL = Settings(temperature=0.6, thinking=False, save_every=5, eval_samples=1, escalation=0, eval_every=10)
 _GPU = replace(
     _REAL,

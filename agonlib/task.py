@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from agonlib.graders.steps import Step
     from agonlib.pictures import Picture
-    from agonlib.rollouts import Episode
+    from agonlib.rollouts import Episode, Rollout
 
 _GRADING = ThreadPoolExecutor(max_workers=2)
 Turns = tuple[tuple[str, str], ...]  # a chat, as (role, content)
@@ -105,6 +105,11 @@ class Example:
     answer: str
 
 
+def ungraded(problem: Problem, answer: str) -> bool:
+    """The grader of problems with no gold answer."""
+    return False
+
+
 def _score(verdict: Any) -> float | None:
     """True, False, a float between 0 and 1, or None. Going by truth would make a -1 or a [0.0] right."""
     if getattr(verdict, "ndim", None) == 0:  # a scalar of numpy or torch
@@ -154,10 +159,10 @@ class Task:
     # An expert's answer, or "".
     expert: Callable[[Problem], str] = lambda problem: problem.answer
 
-    def batch(self, seed: int, step: int, size: int) -> list[Problem]:
+    def batch(self, seed: int, step: int, size: int, skip: int = 0) -> list[Problem]:
         """A step's problems, from the seed and the step alone. Each pass over the data has an order of its own."""
-        train = self.splits.train
-        places = [divmod(i, len(train)) for i in range(step * size, (step + 1) * size)]  # (epoch, place in it)
+        train, first = self.splits.train, skip + step * size
+        places = [divmod(i, len(train)) for i in range(first, first + size)]  # (epoch, place in it)
         epochs = {epoch for epoch, _ in places}
         orders = {epoch: np.random.default_rng([seed, epoch]).permutation(len(train)) for epoch in epochs}
         return [train[orders[epoch][place]] for epoch, place in places]
@@ -168,6 +173,14 @@ class Task:
     def submit(self, problem: Problem, answer: str | None) -> Future[float | None]:
         """The verdict, worked out in the background while the model goes on."""
         return _GRADING.submit(self.verdict, problem, answer)
+
+    def further_terms(self, rollouts: Sequence["Rollout"]) -> list[dict[str, float]]:
+        """What the task's `reward_funcs` give each response, by the function's name."""
+        if not self.reward_funcs:
+            return [{} for _ in rollouts]
+        from agonlib.graders import trl
+
+        return trl.terms(self.reward_funcs, rollouts)
 
     def prompts_for(self, settings: Settings) -> Prompts:
         shipped = settings.model in SHIPPED or settings.model_b in SHIPPED

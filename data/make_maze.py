@@ -2,7 +2,7 @@
 
     python data/make_maze.py [--out agonlib/maze]
 
-It learns the walls well and the way to each goal poorly, which leaves RL a long climb. See docs/maze.md.
+It learns the walls well and the way to each goal poorly, which leaves RL a long climb. See docs/arenas.md.
 """
 
 import random

@@ -2,7 +2,7 @@
 
     python data/make_pocket.py [--out agonlib/pocket]
 
-RL only amplifies what a base sometimes does, so these demonstrations decide what it can find. See docs/pocket.md.
+RL only amplifies what a base sometimes does, so these demonstrations decide what it can find. See docs/arenas.md.
 """
 
 import random

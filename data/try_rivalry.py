@@ -3,7 +3,7 @@
     python data/try_rivalry.py --idea halves far --seed 100 101
 
 Each trial adds a line to data/runs/maze/ideas.jsonl; those already there are skipped. Every prediction below was
-committed before its trials ran. rivalry_table.py prints what came of them, and docs/rivalry.md reads it.
+committed before its trials ran. rivalry_table.py prints what came of them, and docs/results.md reads it.
 """
 
 import itertools

@@ -22,6 +22,7 @@ from agonlib.analysis import report
 from agonlib.problems import tasks
 from agonlib.rollouts import Rollout
 from agonlib.settings import preset
+from agonlib.store.runs import Run
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"
@@ -101,10 +102,16 @@ def browser():
         yield driver
 
 
+def metrics(folder):
+    """Without the clock's."""
+    return [{k: v for k, v in line.items() if k != "seconds"} for line in Run(folder).lines("metrics.jsonl")]
+
+
 def same_run(ours, theirs):
-    names = ["metrics.jsonl", "transcripts.jsonl", "outcomes.json", "checkpoint.safetensors"]
+    names = ["transcripts.jsonl", "outcomes.json", "checkpoint.safetensors"]
     names += [f"adapters/{player}/adapter_model.safetensors" for player in "ab"]
-    return all((ours / name).read_bytes() == (theirs / name).read_bytes() for name in names)
+    same_bytes = all((ours / name).read_bytes() == (theirs / name).read_bytes() for name in names)
+    return same_bytes and metrics(ours) == metrics(theirs)
 
 
 def byte_tokenizer(family):

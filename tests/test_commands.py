@@ -142,7 +142,7 @@ def test_a_task_and_an_arm_of_ones_own_need_no_edit(tmp_path, capsys):
     duels = Run(tmp_path).lines("transcripts.jsonl")
     assert {duel["challenge"]["reward"] for duel in duels if duel["outcome"] == "repaired"} == {9}
     assert "mine-a" in printed(capsys, evaluate.main, tmp_path)
-    assert "made in Python" in refusal(capsys, evaluate.main, tmp_path, "--ask", "1 2 3 4")
+    assert "Challenge by" in printed(capsys, evaluate.main, tmp_path, "--ask", "1 2 3 4")
 
 
 def test_training_imports_nothing_that_only_posix_has():

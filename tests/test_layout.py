@@ -97,3 +97,13 @@ loaded()
     assert after_help == [] and after_table == ["matplotlib"] and "zero-shot" in out.rpartition("pass@1")[2]
     words = re.findall(r"[\w-]+", re.sub(r"-[\s│]*\n[\s│]*", "-", out.partition("[{")[0]))
     assert set(agon.ARMS) <= set(words)
+
+
+def test_every_link_in_the_docs_leads_to_a_file_and_a_heading():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("data/*.md"), *ROOT.glob("notebooks/*.md")]:
+        for path, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            if heading:
+                titles = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8").lower())
+                assert heading in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles], page.name

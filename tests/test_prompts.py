@@ -18,8 +18,7 @@ from agonlib.store.runs import Run
 
 OWN = """
 from dataclasses import replace
-from agonlib.measure import rescore
-from agonlib.problems import kinds, tasks
+from agonlib.problems import tasks
 from agonlib.prompts import Prompts
 task = replace(tasks.load_task("countdown"), prompts=Prompts(challenger="draft : {summary} so {problem} {problem}"))
 """
@@ -58,6 +57,7 @@ def test_a_task_files_prompts_are_trained_on_saved_and_exported(tmp_path, monkey
     (tmp_path / "own.py").write_text(OWN)
     run, out = tmp_path / "run", tmp_path / "out"
     train.main([*QUICK, "--preset", "pocket", "--data", str(tmp_path / "own.py"), "--steps", "1", "--out", str(run)])
+    (tmp_path / "own.py").unlink()  # the run has all that an export needs
     assert Run(run).config["prompts"]["challenger"].startswith("draft : {summary} so")
     game, _ = evaluate.load_game(run, COUNTDOWN)  # a task with no prompts of its own gets the run's
     ours = game.prompt(game.players[1], PROBLEMS[0], "1 + 2 = 3").ids

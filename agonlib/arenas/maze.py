@@ -1,4 +1,4 @@
-"""The maze arena: walk from one cell to another on a fixed map that the player never sees. See docs/maze.md."""
+"""The maze arena: walk from one cell to another on a fixed map that the player never sees. See docs/arenas.md."""
 
 import itertools
 import re

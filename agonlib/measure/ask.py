@@ -3,11 +3,11 @@
 import json
 from collections.abc import Sequence
 
-from agonlib.errors import UserError
+from agonlib.errors import UserError, printable
 from agonlib.measure import saved
 from agonlib.rollouts import Rollout, Sampling
 from agonlib.store import logs, rules
-from agonlib.store.logs import Record, printable, verdict
+from agonlib.store.logs import Record, verdict
 from agonlib.store.runs import Run
 from agonlib.task import Problem
 

@@ -9,8 +9,9 @@ import torch
 import agon
 from agonlib import families, loading, plugins
 from agonlib.engine import memory
+from agonlib.errors import printable
 from agonlib.problems import screening, tasks
-from agonlib.settings import Settings, flag
+from agonlib.settings import KEPT_BY_THE_RUN, Settings, flag
 from agonlib.task import Problem, Splits, Task
 
 
@@ -89,7 +90,7 @@ def _data_lines(splits: Splits, problem: Problem, data: str) -> list[str]:
 def describe(settings: Settings, task: Task, arms: dict[str, agon.Arm]) -> str:
     task = screening.screened(task, settings, training=True)
     problem = _first(task.splits)
-    flags = {name: value for name, value in asdict(settings).items() if name != "round_attention"}
+    flags = {name: value for name, value in asdict(settings).items() if name not in KEPT_BY_THE_RUN}
     parts = [
         "\n".join(["Settings", *(f"  {flag(name)} {value}" for name, value in flags.items())]),
         "\n".join(_data_lines(task.splits, problem, settings.data)),
@@ -106,4 +107,4 @@ def describe(settings: Settings, task: Task, arms: dict[str, agon.Arm]) -> str:
     stretch = max((getattr(arm.game, "stretch", 1) for arm in arms.values()), default=1)
     longest = replace(settings, max_tokens=round(stretch * settings.max_tokens))
     needs = memory_lines(longest, max(lengths), max([2, *(arm.players for arm in arms.values())]))
-    return "\n\n".join(["", *parts, "\n".join(needs)]).removeprefix("\n")
+    return printable("\n" + "\n\n".join([*parts, "\n".join(needs)]))

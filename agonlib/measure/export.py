@@ -5,11 +5,9 @@ import inspect
 import json
 import re
 import shutil
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from string import Template
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import transformers
@@ -25,16 +23,19 @@ from agonlib.measure import saved
 from agonlib.player import Base, Player
 from agonlib.rollouts import Sampling
 from agonlib.settings import SHIPPED
+from agonlib.store import recorder
 from agonlib.store.runs import Run
-from agonlib.task import Task, Turns
+from agonlib.task import Turns
 
 _TEMPLATES = Path(__file__).with_name("exported")
 _TOKENISER_FILES = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
-_OWN = "This task has a `withhold` of its own, which was not exported: add it to agon_text/__init__.py."
+_PARTIAL = ".partial"  # inside the folder, for as long as an export is under way
+_PARTS = ("drafter", "challenger", "agon_text", "prompts.json", "cascade.py", "README.md")
 
 
 def check(run: Run, folder: Path) -> None:
-    if folder.is_file() or any(folder.glob("*")):
+    leftovers = (_PARTIAL, *_PARTS) if (folder / _PARTIAL).is_dir() else ()
+    if folder.is_file() or any(entry.name not in leftovers for entry in folder.glob("*")):
         raise UserError(f"{folder} is not empty: give --export a new or empty folder.")
     arm = run.config["arm"]
     if "brief" in arm["overrides"]:
@@ -117,8 +118,8 @@ def _prompt(game: Game, player: Player, reads: bool) -> dict[str, Any]:
     }
 
 
-def _save_text_tools(game: Game, folder: Path) -> bool:
-    """Our own source, so that the program cuts and withholds as we do. False if the task's `withhold` is the user's."""
+def _save_text_tools(game: Game, folder: Path) -> None:
+    """Our own source, so that the program cuts and withholds as we do."""
     own = getattr(game.task.withhold, "own", game.task.withhold)
     modules, summary = [boxes, responses], "summary"
     if own is code.explanation:
@@ -134,14 +135,13 @@ def _save_text_tools(game: Game, folder: Path) -> bool:
         (folder / f"{name}.py").write_text(source, encoding="utf-8")
     imports = f"from . import {', '.join(names)}\nfrom .responses import parse\n"
     (folder / "__init__.py").write_text(f"{imports}\n\ndef withhold(summary, answer):\n    return {summary}\n")
-    return own in (Task.withhold, code.explanation)
 
 
 def _block(text: str) -> str:
     return "\n".join(f"    {line}" for line in text.splitlines())  # names from the user's files stay text
 
 
-def _card(run: Run, game: Game, order: Sequence[Player], step: int, warning: str) -> str:
+def _card(run: Run, game: Game, order: Sequence[Player], step: int) -> str:
     settings, names = game.settings, list(dict.fromkeys(player.base.name for player in order))
     on_hub = [name for name in names if name not in SHIPPED and not Path(name).exists()]
     metadata = {"library_name": "transformers", "pipeline_tag": "text-generation", "tags": ["agon"]}
@@ -163,30 +163,47 @@ def _card(run: Run, game: Game, order: Sequence[Player], step: int, warning: str
         method=pair if len(order) > 1 else "It answers in one pass.",
         facts=_block(report.text_table(list(facts.items()))),
         scores=scores,
-        warning=f"\n**{warning}**\n" if warning else "",
         program=(_TEMPLATES / "cascade.py").read_text(encoding="utf-8"),
     )
 
 
+def _write_parts(run: Run, game: Game, order: Sequence[Player], step: int, out: Path) -> None:
+    roles = ("drafter", "challenger")
+    prompts: dict[str, Any] = {"thinking": order[0].base.chat.thinking}
+    prompts["summary_tokens"] = game.settings.max_prompt_tokens
+    for role, player in zip(roles, order, strict=False):
+        model = roles[order.index(player)]  # a player with both roles is saved once
+        if model == role:
+            save_model(player, out / role)
+        prompts[role] = {"model": model, **_prompt(game, player, role == "challenger")}
+    (out / "prompts.json").write_text(json.dumps(prompts, indent=1))
+    (out / "cascade.py").write_bytes((_TEMPLATES / "cascade.py").read_bytes())
+    _save_text_tools(game, out / "agon_text")
+    (out / "README.md").write_bytes(_card(run, game, order, step).encode(errors="replace"))
+
+
 def write(run: Run, game: Game, order: Sequence[Player], step: int, folder: Path) -> None:
     """The files appear together at the end, so an export that was cut short cannot pass for a whole one."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
-        out, roles = Path(scratch), ("drafter", "challenger")
-        prompts: dict[str, Any] = {"thinking": order[0].base.chat.thinking}
-        prompts["summary_tokens"] = game.settings.max_prompt_tokens
-        for role, player in zip(roles, order, strict=False):
-            model = roles[order.index(player)]  # a player with both roles is saved once
-            if model == role:
-                save_model(player, out / role)
-            prompts[role] = {"model": model, **_prompt(game, player, role == "challenger")}
-        (out / "prompts.json").write_text(json.dumps(prompts, indent=1))
-        (out / "cascade.py").write_bytes((_TEMPLATES / "cascade.py").read_bytes())
-        if warning := "" if _save_text_tools(game, out / "agon_text") else _OWN:
-            print(f"warning: {warning}", file=sys.stderr)
-        (out / "README.md").write_bytes(_card(run, game, order, step, warning).encode(errors="replace"))
-        for path in sorted(out.iterdir(), key=lambda path: path.suffix == ".md"):
-            path.rename(folder / path.name)
+    if len(order) > 1 and recorder.wording(game.task)["withhold"] == "own":
+        raise UserError("This task has a `withhold` of its own, which an export cannot apply: use --predict.")
+    scratch = folder / _PARTIAL
+    if scratch.exists():  # an export was killed here
+        for name in _PARTS:
+            if (folder / name).exists():
+                (folder / name).replace(scratch / name)
+        shutil.rmtree(scratch)
+    scratch.mkdir(parents=True)
+    try:
+        _write_parts(run, game, order, step, scratch)
+    except Exception as error:  # safetensors has a class of its own for a full disk
+        shutil.rmtree(scratch)
+        raise UserError(
+            f"The export to {folder} failed, and left nothing ({type(error).__name__}: {error})."
+        ) from error
+    for name in _PARTS:
+        if (scratch / name).exists():
+            (scratch / name).rename(folder / name)
+    scratch.rmdir()
 
 
 def of(run: Run, folder: Path) -> None:

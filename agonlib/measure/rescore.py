@@ -10,12 +10,13 @@ from typing import Any
 import agon
 from agonlib import evaluation, loading, plugins
 from agonlib.analysis import report, results
+from agonlib.errors import UserError
 from agonlib.measure import saved
 from agonlib.problems import screening, tasks
-from agonlib.settings import SHIPPED, Settings, choose_preset, preset
-from agonlib.store import finish, recorder
+from agonlib.settings import Settings, choose_preset, preset
+from agonlib.store import finish, recorder, starts
 from agonlib.store.runs import Run
-from agonlib.task import Task
+from agonlib.task import Task, fingerprint
 
 
 def transfer_task(settings: Settings, trained_on: str) -> Task:
@@ -25,14 +26,35 @@ def transfer_task(settings: Settings, trained_on: str) -> Task:
     return tasks.task_of(settings, all_to_test=whole)
 
 
+def trained_on(run: Run) -> set[str]:
+    """Formats 1 and 2 kept no list of their training problems, so their data is read again."""
+    if run.has("trained_on.json"):
+        return run.trained_on
+    try:
+        return {f"{fingerprint(problem.key):x}" for problem in saved.prepared_task(run, True).splits.train}
+    except UserError as error:
+        print(f"warning: The run's training problems cannot be left out. {error}", file=sys.stderr)
+        return set()
+
+
 def on_other_problems(run: Run, changes: dict[str, Any]) -> dict[str, Any]:
-    settings = replace(run.settings, **changes)
+    settings = starts.carried_over(run, replace(run.settings, **changes), set(changes))
     task = screening.prepare(transfer_task(settings, run.settings.data), settings)
     if not plugins.file_of(settings.data):  # only a task of the user's may replace the prompts of training
         task = replace(task, prompts=None)
+    known, name = trained_on(run), Path(settings.data).name
+    unseen = [problem for problem in task.splits.test if f"{fingerprint(problem.key):x}" not in known]
+    if not unseen:
+        raise UserError(f"{run.path} was trained on every problem of {name}: score it on other problems.")
+    if left_out := len(task.splits.test) - len(unseen):
+        print(
+            f"note: Left out {left_out} of {len(task.splits.test)} problems: the run trained on them.", file=sys.stderr
+        )
     game, step, _ = saved.load(run, task)
-    game.settings, name = settings, Path(settings.data).name
-    result = {"step": step, "data": name, **evaluation.evaluate(game, saved.lineup(run, game), task.splits.test)}
+    game.settings = settings
+    result = {"step": step, "data": name, **evaluation.evaluate(game, saved.lineup(run, game), unseen)}
+    if left_out:
+        result["left_out"] = left_out
     file = re.sub(r"[^\w.-]+", "-", name)
     run.write(f"transfer/{file}.json", result)
     return result
@@ -51,7 +73,7 @@ def on_its_own_problems(run: Run, escalation: int, unsafe_code: bool) -> dict[st
 
 def untrained(model: str, changes: dict[str, Any], as_json: bool) -> None:
     """As a run of the arm moa would, under the preset that train.py would choose, and leaving no folder."""
-    name = model if model in SHIPPED else choose_preset(model, changes["data"], loading.device().type == "cuda")[0]
+    name, _ = choose_preset(model, changes["data"], loading.device().type == "cuda")
     settings = preset(name, arm="moa", model=model, **changes)
     task = screening.prepare(transfer_task(settings, ""), settings)
     print(f"Scoring {model} untrained, with the preset {name} and {settings.max_tokens} tokens.", file=sys.stderr)

@@ -1,20 +1,26 @@
 """Bring a saved run's game back: its task, its arm and its players."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import agon
 from agonlib import plugins
 from agonlib.errors import UserError
+from agonlib.graders import code
 from agonlib.player import Player
 from agonlib.problems import screening, tasks, user_files
 from agonlib.store import checkpoints, finish, recorder, resuming, rules
 from agonlib.store.runs import CHECKPOINT, Run
-from agonlib.task import Splits, Task
+from agonlib.task import Example, Splits, Task, ungraded
+
+# The methods of Game that answering a problem never calls.
+TRAINING = {"batch", "round", "play", "duels", "score", "pay", "groups", "advantages", "learn", "backward", "loss"}
 
 
 def _task(run: Run, unsafe_code: bool) -> Task:
-    resuming.check_file(run, "data", run.settings)  # before the file is run
-    return run.prompted(tasks.task_of(replace(run.settings, unsafe_code=unsafe_code)))
+    settings = replace(run.settings, data=resuming.local_file(run, "data"), unsafe_code=unsafe_code)
+    resuming.check_file(run, "data", settings)  # before the file is run
+    return run.prompted(tasks.task_of(settings))
 
 
 def prepared_task(run: Run, unsafe_code: bool | None = None) -> Task:
@@ -24,17 +30,58 @@ def prepared_task(run: Run, unsafe_code: bool | None = None) -> Task:
 
 
 def task_for_new_problems(run: Run, graded: bool = False) -> Task:
-    """Its prompts, for which no data file is needed. Only a task with an `ask` can be `graded` with no gold."""
-    settings, kind = run.settings, run.config["task"]
-    if plugins.file_of(settings.data):
-        task = _task(run, settings.unsafe_code)
-    elif kind == "own":
+    """It needs none of the run's data. Only a task with an `ask` can be `graded` with no gold."""
+    task = _saved_task(run)
+    if plugins.file_of(run.settings.data) and not task:
+        task = _task(run, run.settings.unsafe_code)
+    elif plugins.file_of(run.settings.data) and graded:
+        with suppress(UserError):  # without its file, the answer is shown with no verdict
+            task = _task(run, run.settings.unsafe_code)
+    if not task:
         raise UserError("This run's task was made in Python, so ask there: eval.load_game(folder, task).")
-    else:
-        # No program is run: the grader is replaced.
-        task = tasks.make_task(kind, Splits([], [], []), unsafe_code=True, pictures=run.config["pictures"])
-        task = tasks.instructed(task, settings)
-    return task if graded and task.ask else replace(task, grade=lambda problem, answer: False)
+    return task if graded and task.ask else replace(task, grade=ungraded, reward_funcs=())
+
+
+def _saved_task(run: Run) -> Task | None:
+    """The task as far as the run folder holds it. None where the user's own code is needed."""
+    config, kind, empty = run.config, run.config["task"], Splits([], [], [])
+    ours = kind in (*tasks.ARENAS, "math", "text", "choice", "code") and not plugins.file_of(run.settings.data)
+    # No program is run: the grader is replaced.
+    task = tasks.make_task(kind, empty, True, config["pictures"]) if ours else Task(empty, ungraded, kind)
+    if not (wording := config.get("wording")):  # formats 1 and 2
+        return tasks.instructed(task, run.settings) if ours else None
+    if wording["withhold"] == "own" or ("answer" in config["arm"]["overrides"] and not ours):  # a vote compares answers
+        return None
+    return replace(
+        task,
+        instruction=wording["instruction"],
+        answer_is=wording["answer_is"],
+        examples=tuple(Example(**example) for example in wording["examples"]),
+        before=tuple(map(tuple, wording["before"])),
+        withhold=code.explanation if wording["withhold"] == "code" else Task.withhold,
+        prompts=None,
+    )
+
+
+def _arm(run: Run) -> tuple[agon.Arm, list[str]]:
+    """The run's arm, and the parts of it that are code which is not at hand."""
+    saved = run.config["arm"]
+    arm, lacking = rules.restore(saved, agon.ARMS.get(run.settings.arm, agon.ARMS["agon"]))
+    if lacking:  # an arm of the user's may have borrowed a part from any of ours
+        arm, lacking = rules.restore(saved, *agon.ARMS.values())
+    needed = "game" in lacking and not set(saved["overrides"]) <= TRAINING
+    if plugins.file_of(run.settings.arm):
+        try:
+            settings = replace(run.settings, arm=resuming.local_file(run, "arm"))
+            resuming.check_file(run, "arm", settings)
+            return user_files.load_arm(settings.arm), []
+        except UserError:
+            if needed:
+                raise
+    if needed:
+        cure = "pass its arm to eval.load_game(folder, arm=...)"
+        raise UserError(f"{run.path} was trained with the game {saved['game']}: {cure}.")
+    return arm, lacking
 
 
 def load(run: Run, task: Task, arm: agon.Arm | None = None) -> tuple[agon.Game, int, str]:
@@ -42,17 +89,8 @@ def load(run: Run, task: Task, arm: agon.Arm | None = None) -> tuple[agon.Game, 
     if not run.has(CHECKPOINT):
         raise UserError(f"{run.path} holds no weights, so it cannot play: train a run with train.py and use that.")
     resuming.verify(run)
-    saved, lacking = run.config["arm"], list[str]()
-    if arm is None and plugins.file_of(run.settings.arm):
-        resuming.check_file(run, "arm", run.settings)
-        arm = user_files.load_arm(run.settings.arm)
-    if arm is None:
-        arm, lacking = rules.restore(saved, agon.ARMS.get(run.settings.arm, agon.ARMS["agon"]))
-        if lacking:  # an arm that was made in Python may have borrowed a part from any of ours
-            arm, lacking = rules.restore(saved, *agon.ARMS.values())
-    missing = " and ".join(f"the {part} {saved[part]}" for part in lacking)
-    if "game" in lacking and {"brief", "answer"} & set(saved["overrides"]):  # the rest only training would need
-        raise UserError(f"{run.path} was trained with {missing}: pass its arm to eval.load_game(folder, arm=...).")
+    arm, lacking = (arm, []) if arm else _arm(run)
+    missing = " and ".join(f"the {part} {run.config['arm'][part]}" for part in lacking)
     game = agon.Game(arm, tasks.withholding(run.prompted(task), run.settings), run.settings)
     return game, checkpoints.load_checkpoint(run, game.players), missing
 

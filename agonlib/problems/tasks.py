@@ -1,31 +1,39 @@
 """Turn `--data` into a task. An arena needs only its own file: the readers and graders load for other data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from agonlib import plugins
 from agonlib.errors import UserError
 from agonlib.settings import SHIPPED, Settings
-from agonlib.task import Splits, Task
+from agonlib.task import Splits, Task, ungraded
 
 ARENAS = plugins.discover("arenas")
 
 
-def load_task(data: str, unsafe_code: bool = False) -> Task:
-    """The task of an arena, a Python file, a table or a data set."""
+def load_task(data: str | Path, unsafe_code: bool = False, reward_funcs: Sequence[Callable[..., Any]] = ()) -> Task:
+    """The task of an arena, a Python file, a table or a data set. With `reward_funcs`, it needs no gold answers."""
+    data = str(data)
     if data in ARENAS:
         arena = import_module(ARENAS[data])
-        return arena.task(arena.splits())
-    if plugins.file_of(data):
+        task = arena.task(arena.splits())
+    elif plugins.file_of(data):
         from agonlib.problems import user_files
 
-        return user_files.load_task(data)
-    from agonlib.problems import kinds, sources
+        task = user_files.load_task(data)
+    else:
+        from agonlib.problems import kinds, sources
 
-    return kinds.task_for(sources.load(data), unsafe_code)
+        splits = sources.load(data, need_gold=not reward_funcs)
+        if any(problem.answer or problem.tests for problem in splits.everything):
+            task = kinds.task_for(splits, unsafe_code)
+        else:
+            task = Task(splits, ungraded, instruction="", answer_is="your answer")
+    return replace(task, reward_funcs=reward_funcs) if reward_funcs else task
 
 
 def task_of(settings: Settings, all_to_test: bool = False) -> Task:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from agonlib.errors import UserError
 from agonlib.plugins import existing, name_in
-from agonlib.task import Problem, Splits, Task
+from agonlib.task import Problem, Splits, Task, ungraded
 
 if TYPE_CHECKING:
     import agon
@@ -27,6 +27,9 @@ def _failure(path: Path, error: BaseException) -> str:
 def load(spec: str, default: str, kind: type[T]) -> T:
     """Run the user's file, and take the named object from it."""
     path, name = existing(spec), name_in(spec) or default
+    configs = [folder / "config.json" for folder in path.resolve().parents]
+    if any(config.is_file() and b'"format_version"' in config.read_bytes() for config in configs):
+        raise UserError(f"{path} lies in a run folder, and is never run from there: read it, then copy it elsewhere.")
     if (folder := str(path.resolve().parent)) not in sys.path:
         sys.path.append(folder)  # it may import its neighbours, as a script does
     try:
@@ -53,6 +56,8 @@ def load_task(spec: str) -> Task:
     if problems and (gold := problems[0].answer):
         try:
             task.verdict(problems[0], gold)
+        except UserError:
+            raise
         except Exception as error:
             raise UserError(f"{_failure(path, error)} on grading the gold answer {gold!r:.40}: mend it.") from error
 
@@ -67,7 +72,7 @@ def load_task(spec: str) -> Task:
                 print(f"warning: {_failure(path, error):.400}. Such answers earn nothing.", file=sys.stderr)
             return None
 
-    return replace(task, grade=grade)
+    return task if task.grade is ungraded else replace(task, grade=grade)
 
 
 def load_arm(spec: str) -> "agon.Arm":

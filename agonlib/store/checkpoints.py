@@ -58,36 +58,42 @@ def due(step: int, steps: int, every: int) -> bool:
     return step % every == 0 or step in snapshot_steps(steps)
 
 
-def save(run: Run, players: Sequence[Player], step: int, steps: int) -> None:
-    """`step` of `steps` are done. No random state is kept: it derives from the seed and the step."""
-    if step in snapshot_steps(steps):  # the players over time, for cross-play
-        write(snapshot(run, step), weights(players))
+def state(players: Sequence[Player], step: int) -> dict[str, Tensor]:
+    """A copy of all that resuming needs. No random state is kept: it derives from the seed and the step."""
     tensors = {"step": torch.tensor(step), **weights(players)}
     for player in players:
         for name, parameter in player.named_parameters.items():
             for kind, value in player.optimizer.state.get(parameter, {}).items():
                 tensors[f"{kind}/{player.name}/{name}"] = value
         if player.memory:
-            tensors[f"memory/{player.name}"] = torch.frombuffer(
-                bytearray(json.dumps(player.memory), "ascii"), dtype=torch.int8
-            )
-    write(run.path / CHECKPOINT, tensors)
+            text = bytearray(json.dumps(player.memory), "ascii")
+            tensors[f"memory/{player.name}"] = torch.frombuffer(text, dtype=torch.int8)
+    return {name: tensor.detach().to("cpu", copy=True) for name, tensor in tensors.items()}
+
+
+def save(run: Run, players: Sequence[Player], step: int, steps: int) -> None:
+    """`step` of `steps` are done."""
+    if step in snapshot_steps(steps):  # the players over time, for cross-play
+        write(snapshot(run, step), weights(players))
+    write(run.path / CHECKPOINT, state(players, step))
     export_adapters(run, players)
 
 
 def load_checkpoint(run: Run, players: Sequence[Player]) -> int:
     """Returns the number of steps done: 0, with the players untouched, where nothing was saved."""
-    if not run.has(CHECKPOINT):
-        return 0
-    tensors = read(run.path / CHECKPOINT)
+    return restore(players, read(run.path / CHECKPOINT)) if run.has(CHECKPOINT) else 0
+
+
+def restore(players: Sequence[Player], tensors: dict[str, Tensor]) -> int:
+    """Put the players back into a `state`, and return its step."""
     set_weights(players, tensors)
     for player in players:
-        state = {
+        moments = {
             i: {kind: tensors[f"{kind}/{player.name}/{name}"].clone() for kind in ("step", "exp_avg", "exp_avg_sq")}
             for i, name in enumerate(player.named_parameters)
             if f"step/{player.name}/{name}" in tensors
         }
-        player.optimizer.load_state_dict({**player.optimizer.state_dict(), "state": state})
+        player.optimizer.load_state_dict({**player.optimizer.state_dict(), "state": moments})
         if (memory := tensors.get(f"memory/{player.name}")) is not None:
             player.memory = json.loads(memory.numpy().tobytes())
     return int(tensors["step"])

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
+from agonlib.errors import printable
 from agonlib.rollouts import Rollout
 from agonlib.settings import Settings
 
@@ -86,6 +87,19 @@ def metrics(
     return {"step": step} | {k: float(f"{v:.4g}") if math.isfinite(v) else None for k, v in line.items()} | counts
 
 
+def entropy(logprobs: Sequence[Sequence[float]]) -> Record:
+    """In nats a token. The mean of -log p over sampled tokens estimates it, with no pass of its own."""
+    flat = [logp for response in logprobs for logp in response]
+    return {"entropy": round(-fmean(flat), 4)} if flat else {}
+
+
+def further(duels: Sequence[Record], names: Sequence[str]) -> Record:
+    """The mean of each of a task's reward functions, over the responses that it applied to."""
+    terms = [duel[role]["terms"] for duel in duels for role in ROLES]
+    given = {name: [own[name] for own in terms if name in own] for name in names}
+    return {f"rewards/{name}": round(fmean(values), 4) for name, values in given.items() if values}
+
+
 def own(reviews: Sequence[Mapping[str, float]]) -> Record:
     """What an arm's `review` measured, as the mean over the processes."""
     return {f"arm/{name}": round(fmean(review[name] for review in reviews), 4) for name in reviews[0]}
@@ -95,15 +109,37 @@ def accuracy(line: Record, role: str) -> float:
     return next(value for key, value in line.items() if key.startswith("accuracy/") and key.endswith(role))
 
 
-def progress(history: Sequence[Record]) -> str:
+def score(line: Record, role: str) -> float:
+    """The mean verdict, which counts partial scores too."""
+    return line.get(f"score/{role}", accuracy(line, role))
+
+
+def validated(line: Record) -> str | None:
+    """A line's validation in a few words, if it has one."""
+    if "validation/reward" in line:
+        return f"reward {line['validation/reward']:.2f}"
+    if "validation/score" in line:
+        return f"score {line['validation/score']:.0%}"
+    return f"{line['validation/pass@1']:.0%}" if "validation/pass@1" in line else None
+
+
+def progress(history: Sequence[Record], graded: bool = True) -> str:
     recent = history[-STREAK:]
-    parts = [f"{role} {fmean(accuracy(line, role) for line in recent):.0%}" for role in ROLES]
-    if duels := [line for line in recent if "same_answer" in line]:
-        if wrong := sum(line["repaired"] + line["both_wrong"] for line in duels):
+    duels = [line for line in recent if "same_answer" in line]
+    wrong = sum(line["repaired"] + line["both_wrong"] for line in duels)
+    if not graded:
+        parts = [f"reward {fmean(line['reward'] for line in recent):.2f}"]
+    elif any("score/draft" in line for line in recent):
+        parts = [f"{role} score {fmean(score(line, role) for line in recent):.0%}" for role in ROLES]
+    else:
+        parts = [f"{role} {fmean(accuracy(line, role) for line in recent):.0%}" for role in ROLES]
+        if wrong:
             parts.append(f"repairs {sum(line['repaired'] for line in duels) / wrong:.0%}")
+    if duels:
         parts.append(f"same answer {fmean(line['same_answer'] for line in duels):.0%}")
-    validated = [line["validation/pass@1"] for line in history if "validation/pass@1" in line]
-    return ", ".join(parts + [f"validation {share:.0%}" for share in validated[-1:]])
+    if latest := next(filter(None, map(validated, reversed(history))), None):
+        parts.append(f"validation {latest}")
+    return ", ".join(parts)
 
 
 def transcripts(step: int, steps: int, duels: Sequence[Record], group: int, exchange: bool) -> list[Record]:
@@ -120,7 +156,7 @@ def unpaid_start(history: Sequence[Record], settings: Settings) -> str | None:
     """Where the first steps pay almost nothing, the likely cause."""
     if len(history) != min(FIRST, settings.steps):
         return None
-    if fmean(line.get("score/draft", accuracy(line, "draft")) for line in history) >= 0.05:
+    if fmean(score(line, "draft") for line in history) >= 0.05:
         return None
     if fmean(line["completions/clipped_ratio"] for line in history) > 0.5:
         cause = f"most are cut off at {settings.max_tokens} tokens: raise --max-tokens"
@@ -169,11 +205,6 @@ def unpaid(duel: Record, graded: bool) -> Record:
 def verdict(side: Record) -> str:
     """One side of a recorded duel, in words."""
     return f"scores {side['score']:g}" if "score" in side else VERDICTS[side["correct"]]
-
-
-def printable(text: str) -> str:
-    """For a terminal. Control characters in model text are shown, not obeyed."""
-    return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in text)
 
 
 def show_duel(duel: Record, graded: bool = True) -> str:

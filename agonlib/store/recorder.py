@@ -1,5 +1,6 @@
 """All that a run writes down and shows, in an order that makes a kill harmless at any moment."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
@@ -14,8 +15,22 @@ from agonlib.rollouts import Round, Sampling
 from agonlib.store import checkpoints, logs, rules
 from agonlib.store.runs import CHECKPOINT, Run
 from agonlib.store.screen import Screen, validation_due
-from agonlib.task import fingerprint
+from agonlib.task import Task, fingerprint, ungraded
 from agonlib.team import team
+
+
+def wording(task: Task) -> dict[str, Any]:
+    """With the prompts, all that it takes to ask a new problem, unless the task has a `withhold` of its own."""
+    withhold = getattr(task.withhold, "own", task.withhold)  # under --withhold value, it is wrapped
+    ours = {"agonlib.task": "nothing", "agonlib.graders.code": "code"}
+    befores = {problem.before or task.before for problem in task.splits.train}
+    return {
+        "instruction": task.instruction,
+        "answer_is": task.answer_is,
+        "examples": [asdict(example) for example in task.examples],
+        "before": befores.pop() if len(befores) == 1 else task.before,
+        "withhold": ours.get(getattr(withhold, "__module__", ""), "own"),
+    }
 
 
 def facts(game: agon.Game) -> dict[str, Any]:
@@ -28,6 +43,8 @@ def facts(game: agon.Game) -> dict[str, Any]:
         "files": {},  # train.py names those of the user
         "task": game.task.kind,
         "prompts": asdict(game.task.prompts_for(game.settings)),
+        "wording": wording(game.task),
+        "graded": game.task.grade is not ungraded,
         "pictures": any(problem.image for problem in splits.everything),  # they choose the examples
         "problems": {name: len(part) for name, part in parts.items()} | {"digest": f"{digest:016x}"},
         "effective": {
@@ -51,20 +68,27 @@ class Recorder:
         self.run, self.game, self.resume, self.files = run, game, resume, files
         self.end = game.settings.steps if game.arm.trained else 0
         self.mirror: Callable[[logs.Record], None] | None = None
+        self.unsaved: dict[str, Any] | None = None  # the players after the last step, if no checkpoint has them
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             team().on_first(lambda: self._open(stack))
             start = self._restore()
-            self.history = [line for line in self.run.lines("metrics.jsonl") if line["step"] < start]
+            self.history = self.run.lines("metrics.jsonl")[:start]
+            if [line["step"] for line in self.history] != list(range(start)):
+                log, cure = self.run.path / "metrics.jsonl", "restore it, or start a new run with --init"
+                raise UserError(f"{log} lacks some of the {start} steps that the checkpoint has had: {cure}.")
             self.screen = Screen(self.game, start, self.end)
             if team().first:
                 self._begin(stack, start)
             self.stack = stack.pop_all()
         return self
 
-    def __exit__(self, *error: Any) -> None:
-        self.stack.__exit__(*error)
+    def __exit__(self, kind: type[BaseException] | None, *_: Any) -> None:
+        with self.stack:
+            if kind is KeyboardInterrupt and self.unsaved:  # the players themselves may be half way through a step
+                step = checkpoints.restore(self.game.players, self.unsaved)
+                checkpoints.save(self.run, self.game.players, step, self.end)
 
     def _open(self, stack: ExitStack) -> None:
         """The system frees the lock when its process dies, however it dies."""
@@ -84,6 +108,10 @@ class Recorder:
             resuming.go_on(run, settings, known)
         else:
             run.begin(settings, known)
+        if not run.has(CHECKPOINT):
+            earlier = Run(settings.init).trained_on if settings.init else set()
+            own = {f"{fingerprint(problem.key):x}" for problem in self.game.task.splits.train}
+            run.write("trained_on.json", sorted(own | earlier))
 
     def _restore(self) -> int:
         """Returns the number of steps done. The KL penalty's references get the weights that the run starts with."""
@@ -121,7 +149,9 @@ class Recorder:
 
     def steps(self) -> Iterator[int]:
         """Those that are left, under a progress bar."""
-        return self.screen.steps()
+        for step in self.screen.steps():
+            self.began = time.monotonic()
+            yield step
 
     def record(self, step: int, played: Round) -> None:
         """Log the step, validate and save where that is due, and show it."""
@@ -130,15 +160,24 @@ class Recorder:
         own = [logs.record(duel[0], duel[-1]) | logs.answers(duel, arm.exchange) for duel in played.duels]
         duels = [duel for part in team().gather(own) for duel in part]
         updates = team().gather(played.updates)
+        logprobs = team().gather([rollout.completion.logprobs for duel in played.duels for rollout in duel])
         if not team().first:
             return
         line = logs.metrics(step, duels, updates, agon.learning_rate(step, settings), settings.group, arm.plain_grpo)
-        line |= logs.own(reviews) | self._validate(step + 1)
+        line |= logs.entropy([response for part in logprobs for response in part]) | logs.own(reviews)
+        if game.task.reward_funcs:
+            from agonlib.graders import trl
+
+            line |= logs.further(duels, trl.names(game.task.reward_funcs))
+        line["seconds"] = round(time.monotonic() - self.began, 2)
+        line |= self._validate(step + 1)
         self.history.append(line)
         run.append("metrics.jsonl", [line])
         run.append("transcripts.jsonl", logs.transcripts(step, self.end, duels, settings.group, arm.exchange))
+        self.unsaved = checkpoints.state(game.players, step + 1)
         if checkpoints.due(step + 1, self.end, settings.save_every):
             checkpoints.save(run, game.players, step + 1, self.end)
+            self.unsaved = None
         if self.mirror:
             self.mirror(line)
         self.screen.show_step(self.history, duels)

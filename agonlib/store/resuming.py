@@ -1,25 +1,56 @@
 """Is a saved run whole, and is it about to go on with the settings, files, problems and rules that it began with?"""
 
-from dataclasses import asdict
+import hashlib
+from dataclasses import asdict, replace
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from agonlib import plugins
 from agonlib.errors import UserError
-from agonlib.settings import Settings, flag
+from agonlib.settings import KEPT_BY_THE_RUN, Settings, flag
 from agonlib.store import digests, migrations
-from agonlib.store.runs import MAY_CHANGE, Run
+from agonlib.store.runs import CHECKPOINT, MAY_CHANGE, Run
+
+
+def defaults(run: Run, given: set[str]) -> Settings:
+    """What `--resume` starts from. The user's files that are not among the `given` flags must be at hand."""
+    if not run.has("config.json"):
+        raise UserError(f"{run.path} holds no run to resume: check the path, or leave out --resume to start one.")
+    files: dict[str, Any] = {name: local_file(run, name) for name in ("arm", "data") if name not in given}
+    return replace(run.settings, **files)
 
 
 def check(run: Run, settings: Settings) -> None:
     """What can be told before anything is loaded."""
     saved, asked = (asdict(each) | {"arm": plugins.label(each.arm)} for each in (run.settings, settings))
-    asked["round_attention"] = saved["round_attention"]  # no flag sets it: a run keeps its own
+    asked |= {name: saved[name] for name in KEPT_BY_THE_RUN}
     if changed := [name for name in saved if saved[name] != asked[name] and name not in MAY_CHANGE]:
         names = ", ".join(f"{flag(name)} {saved[name]} (not {asked[name]})" for name in changed)
-        raise UserError(f"{run.path} was started with {names}: keep those settings, or choose another --out.")
+        cure = "keep those settings, or choose another --out"
+        if "steps" in changed:  # the learning rate's schedule was laid out for the old number
+            cure = f"to train longer, use --init {run.path} --steps MORE with another --out"
+        raise UserError(f"{run.path} was started with {names}: {cure}.")
+    if not (run.finished or run.has(CHECKPOINT)) and (run.has("metrics.jsonl") or (run.path / "adapters").exists()):
+        lost = f"{run.path / CHECKPOINT} is missing, and starting again would overwrite what the run has learned"
+        raise UserError(f"{lost}: restore it, or choose another --out.")
     check_file(run, "arm", settings)
     check_file(run, "data", settings)
     verify(run)
+
+
+def local_file(run: Run, name: str) -> str:
+    """The run's --arm or --data. A Python file must lie in the working folder: a run may come from anyone."""
+    spec = getattr(run.settings, name)
+    if not (saved := plugins.file_of(spec)):
+        return spec
+    here = Path(PureWindowsPath(saved).name).resolve()  # that class takes either kind of slash
+    digest = run.config["files"].get(name, {}).get("sha256")
+    if here.is_file() and (here == saved.resolve() or digest in (None, hashlib.sha256(here.read_bytes()).hexdigest())):
+        return f"{here}:{plugins.name_in(spec)}".removesuffix(":")
+    raise UserError(
+        f"{run.path} needs the Python file {saved}, which is run only from the working folder: read it, "
+        f"then copy it here unchanged, or work in its folder. train.py also takes it after {flag(name)}."
+    )
 
 
 def check_file(run: Run, name: str, settings: Settings) -> None:

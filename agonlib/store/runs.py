@@ -65,9 +65,13 @@ class Run:
     def lines(self, name: str) -> list[dict[str, Any]]:
         """The whole lines of a log. A last one that a kill cut short is not there yet."""
         try:
-            return [json.loads(x) for x in (self.path / name).read_bytes().split(b"\n")[:-1]] if self.has(name) else []
+            lines = (self.path / name).read_bytes().split(b"\n")[:-1] if self.has(name) else []
+            records = [json.loads(line) for line in lines]
+            if name in LOGS and not all(isinstance(record, dict) and "step" in record for record in records):
+                raise ValueError("it names no step")
         except ValueError as error:
             raise UserError(f"{self.path / name} has a damaged line ({error}): restore it, or train again.") from error
+        return records
 
     def append(self, name: str, records: Iterable[dict[str, Any]]) -> None:
         with (self.path / name).open("ab") as file:
@@ -110,6 +114,11 @@ class Run:
         return task if task.prompts else replace(task, prompts=Prompts(**self.config["prompts"]))
 
     @property
+    def trained_on(self) -> set[str]:
+        """The fingerprints of its training problems, and of those of the runs that it started from."""
+        return set(self.read("trained_on.json")) if self.has("trained_on.json") else set()
+
+    @property
     def finished(self) -> bool:
         return self.has("outcomes.json")
 
@@ -134,17 +143,6 @@ class Run:
             if now == facts["files"].get(name):
                 copy = plugins.existing(getattr(settings, name)).read_bytes()
                 write_atomically(self.path / f"{name}.py", copy)  # to restore it from; never run
-
-
-def as_begun(run: Run | None, settings: Settings, task: Task) -> tuple[Settings, Task]:
-    """Players that were trained before keep the prompts and the rounding that they learned with."""
-    if run and run.has("config.json"):
-        earlier = run
-    elif settings.init:
-        earlier = Run(settings.init)
-    else:
-        return settings, task
-    return replace(settings, round_attention=earlier.settings.round_attention), earlier.prompted(task)
 
 
 def is_study(path: Path) -> bool:

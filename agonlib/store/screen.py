@@ -2,13 +2,14 @@
 
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from tqdm.auto import tqdm
 
 from agon import Game
 from agonlib import plugins
 from agonlib.store import checkpoints, logs
+from agonlib.task import ungraded
 from agonlib.team import team
 
 
@@ -53,12 +54,12 @@ class Screen:
     def say(self, text: str) -> None:
         tqdm.write(text, file=sys.stderr)
 
-    def show_start(self, validation: Mapping[str, float]) -> None:
+    def show_start(self, validation: logs.Record) -> None:
         """The score before training. Its time tells how long the later scoring will take."""
         problems = validated(self.game)
         responses = problems * (1 + self.game.arm.cascade) + len(self.game.task.followed) * len(self.game.players)
         self.seconds_a_response = (time.monotonic() - self.began) / responses
-        self.say(f"Before training: {validation['validation/pass@1']:.0%} of {problems} validation problems.")
+        self.say(f"Before training: {logs.validated(validation)} on {problems} validation problems.")
 
     def steps(self) -> Iterator[int]:
         settings = self.game.settings
@@ -75,11 +76,13 @@ class Screen:
 
     def show_step(self, history: Sequence[logs.Record], duels: Sequence[logs.Record]) -> None:
         if len(history) == self.start + 1:
-            self.say(f"\nA duel of step {len(history)}\n\n{logs.show_duel(duels[0])}\n")
+            self.say(
+                f"\nA duel of step {len(history)}\n\n{logs.show_duel(duels[0], self.game.task.grade is not ungraded)}\n"
+            )
             self.say(self._forecast(len(history), 2 * len(duels)))
-        self.bar.set_postfix_str(logs.progress(history), refresh=False)
-        settings = self.game.players[0].settings
-        for warning in [logs.unpaid_start(history, settings), *logs.warnings(history, settings)]:
+        settings, graded = self.game.players[0].settings, self.game.task.grade is not ungraded
+        self.bar.set_postfix_str(logs.progress(history, graded), refresh=False)
+        for warning in [graded and logs.unpaid_start(history, settings), *logs.warnings(history, settings)]:
             if warning and warning not in self.warned:
                 self.say(f"warning: {warning}")
                 self.warned.add(warning)

@@ -1,13 +1,18 @@
 """`--init RUN`: a new run starts from another run's players, with new optimisers and a new schedule."""
 
+import sys
 from dataclasses import asdict, replace
 from string import ascii_lowercase
+from typing import Any
 
 from agon import Arm, Game
+from agonlib import plugins
 from agonlib.errors import UserError
-from agonlib.settings import Settings, preset
+from agonlib.problems import tasks
+from agonlib.settings import Settings, flag, preset
 from agonlib.store import checkpoints, resuming, rules
 from agonlib.store.runs import CHECKPOINT, Run
+from agonlib.task import Task
 
 
 def source(folder: str) -> Run:
@@ -17,15 +22,51 @@ def source(folder: str) -> Run:
 
 
 def defaults(typed: Settings, given: set[str]) -> Settings:
-    """The earlier run's preset, and what its user chose beyond it. Its grader and instruction belong to its data."""
-    saved = source(typed.init or "").settings
-    data = typed.data if "data" in given else saved.data
+    """The earlier run's preset, and what its user chose beyond it."""
+    run = source(typed.init or "")
+    saved, data = run.settings, typed.data if "data" in given else resuming.local_file(run, "data")
     usual = asdict(preset(saved.preset, data=saved.data))
     chosen = {name: value for name, value in asdict(saved).items() if value != usual[name]}
-    for name in ("grader", "instruction") if "data" in given else ():
-        chosen.pop(name, None)
-    settings = preset(typed.preset if "preset" in given else saved.preset, data=data)
-    return replace(replace(settings, **chosen), model=saved.model, rank=saved.rank)
+    chosen |= {"model": saved.model, "rank": saved.rank, "data": data}
+    if "arm" not in given:
+        chosen["arm"] = resuming.local_file(run, "arm")
+    settings = replace(preset(typed.preset if "preset" in given else saved.preset, data=data), **chosen)
+    return carried_over(run, settings, given) if "data" in given else settings
+
+
+def carried_over(run: Run, settings: Settings, given: set[str]) -> Settings:
+    """A run's --grader and --instruction hold for other data of the same kind. Either way, the user is told."""
+    unset: dict[str, Any] = {"grader": "auto", "instruction": None}
+    unset = {name: x for name, x in unset.items() if name not in given and getattr(run.settings, name) != x}
+    if not unset:
+        return settings
+
+    def kind(own: Settings) -> str:
+        return tasks.task_of(replace(own, grader="auto", unsafe_code=True)).kind  # nothing is graded
+
+    before = run.config["task"]
+    if run.settings.grader != "auto" and tasks.is_path(run.settings.data) and not plugins.file_of(run.settings.data):
+        before = kind(run.settings)
+    now, flags = kind(settings), " and ".join(f"{flag(name)} {getattr(run.settings, name)!r}" for name in unset)
+    if now == before:
+        print(f"note: Keeping the run's {flags}. Give a flag again to replace it.", file=sys.stderr)
+        return settings
+    print(f"note: Dropping the run's {flags}, since this data is {now} and its own was {before}.", file=sys.stderr)
+    return replace(settings, **unset)
+
+
+def as_begun(run: Run | None, settings: Settings, task: Task) -> tuple[Settings, Task]:
+    """Players that were trained before keep their prompts and rounding, and go on with the next problems."""
+    if run and run.has("config.json"):
+        earlier, drawn = run, 0
+    elif settings.init:
+        earlier = source(settings.init)
+        drawn = int(checkpoints.read(earlier.path / CHECKPOINT)["step"]) * earlier.settings.problems
+    else:
+        return settings, task
+    saved = earlier.settings
+    settings = replace(settings, round_attention=saved.round_attention, problems_before=saved.problems_before + drawn)
+    return settings, earlier.prompted(task)
 
 
 def _bases(settings: Settings, players: int) -> dict[str, str]:

@@ -3,10 +3,10 @@
 from statistics import fmean
 
 from agon import Game
-from agonlib.evaluation import bits, has_partial_scores, right, solvers, validation_problems
+from agonlib.evaluation import bits, has_partial_scores, merit, right, solvers, validation_problems
 from agonlib.rollouts import Sampling
 from agonlib.store.runs import Run
-from agonlib.task import identify
+from agonlib.task import identify, ungraded
 
 
 def validate(run: Run, game: Game, done: int) -> dict[str, float]:
@@ -21,12 +21,14 @@ def validate(run: Run, game: Game, done: int) -> dict[str, float]:
     # Both players get the same draws too, so that twins would solve the same problems.
     alone = {player.name: game.draft(player, followed, sampling) for player in solvers(game) if followed}
 
-    steps = run.read("validation.json")["steps"] if run.has("validation.json") else {}
-    steps[str(done)] = {name: bits(right(rollouts)) for name, rollouts in (named | alone).items()}
-    asked = {"problems": list(map(identify, problems)), "followed": list(map(identify, followed))}
-    run.write("validation.json", asked | {"steps": steps})
-
+    saved = run.read("validation.json") if run.has("validation.json") else {"steps": {}}
+    saved["steps"][str(done)] = {name: bits(right(rollouts)) for name, rollouts in (named | alone).items()}
     line = {name: fmean(right(rollouts)) for name, rollouts in named.items()}
     if has_partial_scores(stages[-1]):
-        line["score"] = fmean(r.correct for r in stages[-1])
+        saved.setdefault("scores", {})[str(done)] = [round(float(r.correct), 4) for r in stages[-1]]
+        line["score"] = merit(game.task, stages[-1])
+    if game.task.grade is ungraded:
+        line = {"reward": merit(game.task, stages[-1])}
+    asked = {"problems": list(map(identify, problems)), "followed": list(map(identify, followed))}
+    run.write("validation.json", asked | saved)
     return {f"validation/{name}": round(value, 4) for name, value in line.items()}

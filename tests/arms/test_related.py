@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
-from conftest import ROOT, close, gradient, refusal, slow_logprobs
+from conftest import ROOT, close, gradient, metrics, refusal, slow_logprobs
 from transformers import DynamicCache
 
 import agon
@@ -82,8 +82,9 @@ def test_an_arm_resumes_exactly_and_can_be_asked(arm, run_of, tmp_path, capsys):
     with pytest.raises(KeyboardInterrupt):
         train.train(settings_of(arm), tmp_path, task=SMALL, on_step=cut)
     train.train(settings_of(arm), tmp_path, resume=True, task=SMALL)
-    for name in ("checkpoint.safetensors", "metrics.jsonl", "transcripts.jsonl", "outcomes.json"):
+    for name in ("checkpoint.safetensors", "transcripts.jsonl", "outcomes.json"):
         assert (tmp_path / name).read_bytes() == (run_of(arm) / name).read_bytes()
+    assert metrics(tmp_path) == metrics(run_of(arm))
     assert Run(tmp_path).has("warm_up.json") == (arm in ("critic", "process", "dialogue"))
 
     capsys.readouterr()
@@ -97,7 +98,7 @@ def test_an_arm_resumes_exactly_and_can_be_asked(arm, run_of, tmp_path, capsys):
 def test_with_no_verifier_scrambled_verdicts_change_no_byte(arm, run_of, tmp_path):
     scrambled = replace(SMALL, grade=lambda problem, answer: fingerprint(problem.text + answer) % 2 == 0)
     train.train(settings_of(arm), tmp_path, task=scrambled)
-    assert Run(tmp_path).lines("metrics.jsonl") != Run(run_of(arm)).lines("metrics.jsonl")
+    assert metrics(tmp_path) != metrics(run_of(arm))
     assert any(line["grad_norm/a"] for line in Run(tmp_path).lines("metrics.jsonl"))
     assert (learned(tmp_path) == learned(run_of(arm))) == (arm != "process")  # which does have a verifier
 
@@ -324,7 +325,7 @@ def test_a_handed_cache_equals_one_that_transformers_builds_in_place(family, tin
 
 
 def test_the_recorded_study_has_three_seeds_of_each_arm_and_the_docs_print_it():
-    study, page = Study.load(ROOT / "data" / "runs" / "related"), (ROOT / "docs" / "related.md").read_text("utf-8")
+    study, page = Study.load(ROOT / "data" / "runs" / "related"), (ROOT / "docs" / "variants.md").read_text("utf-8")
     table = {cells[0]: cells[2] for cells in study.table()}
     for arm in (*ARMS, *CONTROLS, "zero-shot", "grpo", "agon"):
         assert sorted(study.arms[arm]) == [0, 1, 2] and table[arm] in page

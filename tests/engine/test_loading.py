@@ -192,3 +192,9 @@ def test_running_out_of_memory_while_loading_is_not_blamed_on_the_models_name(mo
     monkeypatch.setattr(transformers.AutoModelForCausalLM, "from_pretrained", full)
     with pytest.raises(UserError, match="The memory ran out while 'pocket' was loading"):
         make_game()
+
+
+def test_a_template_that_prints_the_date_gets_the_same_one_every_day(tiny, tmp_path):
+    shutil.copytree(tiny("qwen3"), tmp_path, dirs_exist_ok=True)
+    (tmp_path / "chat_template.jinja").write_text("{{ strftime_now('%d %m %Y %H') }} {{ messages[-1].content }}")
+    assert loading.load_chat(str(tmp_path), False).text((("user", "?"),)) == "01 01 2026 00 ?"

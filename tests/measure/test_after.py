@@ -103,7 +103,8 @@ def test_the_exported_program_answers_as_we_do_without_our_package(finished, tin
     assert torch.allclose(theirs, torch.tensor(draft.completion.logprobs), atol=1e-3)
 
 
-def test_masking_holds_in_training_after_loading_and_in_the_export(tmp_path, monkeypatch, capsys):
+def test_a_tasks_own_withholding_holds_after_loading_and_is_never_exported_without(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "own.py").write_text(
         "from dataclasses import replace\nfrom agonlib.problems import tasks\n"
         "task = replace(tasks.load_task('countdown'), withhold=lambda summary, answer: f'so {answer}')"
@@ -112,7 +113,11 @@ def test_masking_holds_in_training_after_loading_and_in_the_export(tmp_path, mon
     train.main([*QUICK, *flags, "--eval-problems", "1", "--out", str(run := tmp_path / "run")])
     duels = [*Run(run).lines("transcripts.jsonl"), json.loads(printed(capsys, run, "--ask", "7 3 5 22", "--json").out)]
     assert {duel["summary"] for duel in duels} == {"so [withheld]"}
-    assert "`withhold` of its own" in printed(capsys, run, "--export", tmp_path / "out").err
+    assert "`withhold` of its own" in refusal(capsys, evaluate.main, run, "--export", "out")
+    assert not (tmp_path / "out").exists()
+
+    game = make_game(task=tasks.withholding(COUNTDOWN, preset(withhold="value")), withhold="value")
+    export.write(Run(tmp_path), game, game.players, 0, tmp_path / "out")
     monkeypatch.syspath_prepend(tmp_path / "out")
     assert __import__("agon_text").withhold("It is $1,200.", "1200") == "It is $[withheld]."
 
@@ -131,3 +136,31 @@ def test_masking_holds_in_training_after_loading_and_in_the_export(tmp_path, mon
 )
 def test_a_mistake_gets_one_line(flags, message, finished, capsys):
     assert message in refusal(capsys, evaluate.main, *(word.format(run=finished) for word in flags.split()))
+
+
+def test_an_export_that_fails_or_is_killed_is_not_in_the_way_of_the_next(finished, tmp_path, monkeypatch, capsys):
+    with monkeypatch.context() as patch:
+        patch.setattr(export, "_card", lambda *_: 1 / 0)
+        assert "left nothing (ZeroDivisionError" in refusal(capsys, evaluate.main, finished, "--export", tmp_path)
+    assert not list(tmp_path.iterdir())
+    for left in (".partial/challenger", "drafter"):  # as after a kill between two renames
+        (tmp_path / left).mkdir(parents=True)
+        (tmp_path / left / "half").touch()
+    printed(capsys, finished, "--export", tmp_path)
+    assert not list(tmp_path.rglob("half")) and (tmp_path / "drafter" / "config.json").is_file()
+
+
+def test_greedy_predictions_take_the_likeliest_token_and_hand_back_the_rows_columns(finished, tmp_path, capsys):
+    (path := tmp_path / "new.csv").write_text("id,question\n" + "".join(f"q{i},{PROBLEMS[0].text}\n" for i in range(8)))
+    sampled, greedy = (
+        json.loads(printed(capsys, finished, "--predict", path, "--json", *flag).out)["predictions"]
+        for flag in ([], ["--greedy"])
+    )
+    assert len({p["draft"] for p in greedy}) == 1 < len({p["draft"] for p in sampled})
+    assert [p["columns"] for p in greedy] == [{"id": f"q{i}"} for i in range(8)]
+
+
+def test_an_untrained_model_gets_the_preset_that_training_would(monkeypatch, capsys):
+    flags = ["--model", "pocket", "--data", "arithmetic"]
+    chosen = train.read_flags(flags)[0].settings.preset
+    assert f"the preset {chosen} " in printed(capsys, *flags, "--eval-problems", 1, "--max-tokens", 2).err

@@ -27,7 +27,7 @@ def test_a_run_shows_a_duel_its_time_and_how_often_the_challenger_copies(tmp_pat
     game = train.train(preset(**SMALL | {"problems": 8}, eval_every=1, validation_problems=4), tmp_path)
     shown = capsys.readouterr().err
     assert shown.count("Challenge by") == 1 and duels[0][0].challenge.text.strip() in shown
-    for part in ("Before training: ", "% of 4 validation problems", "to train and", "repairs ", "same answer "):
+    for part in ("Before training: ", "% on 4 validation problems", "to train and", "repairs ", "same answer "):
         assert part in shown
     assert screen.responses_to_score(game, 0, 2) == len(sampled) - 2 * 64 - 2 * 4  # less training and the start
 
@@ -64,7 +64,9 @@ def test_slow_work_counts_its_tokens_on_the_screen(monkeypatch, decoder):
 
     monkeypatch.setattr(meter, "tqdm", bar)
     monkeypatch.setattr(meter, "QUIET", 0)
-    game = make_game(decoder=decoder, max_tokens=12)
+    game = make_game(max_tokens=12)
+    for player in game.players:  # stock: as for a family that the fast decoder does not cover
+        player.settings = replace(player.settings, decoder=decoder)
     drafts = game.draft(game.players[0], PROBLEMS[:2], Sampling((0,)))
     game.players[0].logprobs(drafts)
     assert len(counted["sampling"]) > 1 and sum(counted["sampling"]) == sum(counted["learning"]) == 24
@@ -75,3 +77,9 @@ def test_real_models_validate_by_default_unless_there_is_nothing_to_validate_on(
     task = replace(COUNTDOWN, splits=replace(COUNTDOWN.splits, validation=[]))
     train.train(preset("granite", model="pocket", max_tokens=2, **SMALL), tmp_path, task=task)
     assert Run(tmp_path).finished and not Run(tmp_path).has("validation.json")
+
+
+def test_with_partial_scores_the_bar_shows_their_mean():
+    line = {"accuracy/a/draft": 0, "accuracy/b/challenge": 0, "score/draft": 0.4, "score/challenge": 0.6}
+    shown = logs.progress([line | {"validation/pass@1": 0, "validation/score": 0.5}])
+    assert shown == "draft score 40%, challenge score 60%, validation score 50%"

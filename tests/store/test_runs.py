@@ -10,13 +10,15 @@ import sys
 import pytest
 import torch
 import transformers
-from conftest import ENV, PROBLEMS, QUICK, ROOT, python, refusal, same_run
+from conftest import ENV, PROBLEMS, QUICK, ROOT, python, refusal, same_run, weights
 from filelock import FileLock
 from peft import PeftModel
 
+import agon
 import eval as evaluate
 import train
 from agonlib.analysis.report import conclude
+from agonlib.errors import command
 from agonlib.rollouts import Sampling
 from agonlib.settings import preset
 from agonlib.store import logs
@@ -173,3 +175,58 @@ def test_a_run_in_which_every_response_is_cut_off_stays_finite_and_warns(tmp_pat
     warned = capsys.readouterr().err
     assert "hit the cap of 3" in warned and "Groups stay flat" in warned
     assert {line["grad_norm/a"] for line in Run(tmp_path).lines("metrics.jsonl")} == {0}
+
+
+def test_ctrl_c_between_two_players_updates_saves_the_last_finished_step(tmp_path, monkeypatch):
+    settings = preset(steps=40, problems=2, group=4, dtype="float32")  # no checkpoint is due before step 10
+    real, after = agon.Game.learn, []
+
+    def learn(game, player, rollouts, step):
+        if (step, player.name) == (3, "a"):
+            after.extend(map(weights, game.players))
+        if (step, player.name) == (3, "b"):
+            assert not weights(game.players[0]).equal(after[0])
+            raise KeyboardInterrupt
+        return real(game, player, rollouts, step)
+
+    monkeypatch.setattr(agon.Game, "learn", learn)
+    with pytest.raises(KeyboardInterrupt):
+        train.train(settings, tmp_path)
+    game, step = evaluate.load_game(tmp_path)
+    assert step == 3 and all(map(torch.equal, map(weights, game.players), after))
+
+
+@pytest.mark.parametrize(
+    "name, content, cause",
+    [
+        ("config.json", None, "holds no run to resume"),
+        ("checkpoint.safetensors", None, "checkpoint.safetensors is missing"),
+        ("metrics.jsonl", '{"step": 0}\n', "lacks some of the 4 steps"),
+        ("metrics.jsonl", "{}\n", "damaged line"),
+    ],
+)
+def test_resuming_refuses_a_folder_that_lacks_a_part(finished, tmp_path, capsys, name, content, cause):
+    shutil.copytree(finished, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "outcomes.json").unlink()
+    (tmp_path / name).write_text(content) if content else (tmp_path / name).unlink()
+    before = contents(tmp_path / "adapters")
+    assert cause in refusal(capsys, train.main, "--resume", "--out", tmp_path)
+    assert contents(tmp_path / "adapters") == before
+
+
+def test_only_a_full_disk_is_called_one(capsys):
+    for number, full in ((errno.ENOSPC, True), (errno.EACCES, False)):
+        with pytest.raises(SystemExit), command():
+            raise OSError(number, os.strerror(number))
+        assert ("Free some space" in capsys.readouterr().err) == full
+
+
+def test_a_step_logs_its_time_and_entropy_and_the_curves_are_drawn_while_it_trains(tmp_path, monkeypatch):
+    monkeypatch.setattr(train, "REDRAW_SECONDS", 0)
+    played, real = [], agon.Game.round
+    monkeypatch.setattr(agon.Game, "round", lambda *given: played.append(real(*given)) or played[-1])
+    train.main([*QUICK, "--steps", "1", "--eval-problems", "1", "--out", str(tmp_path)])
+    (line,) = Run(tmp_path).lines("metrics.jsonl")
+    logprobs = torch.tensor([x for duel in played[0].duels for r in duel for x in r.completion.logprobs])
+    assert line["entropy"] == pytest.approx(-logprobs.mean().item(), abs=1e-4) and "seconds" in line
+    assert (tmp_path / "curves.png").is_file()  # this module draws no closing report

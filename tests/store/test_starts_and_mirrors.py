@@ -7,13 +7,14 @@ from importlib import metadata
 
 import pytest
 import torch
-from conftest import QUICK, refusal, same_run
+from conftest import QUICK, ROOT, make_game, metrics, refusal, same_run
 
 import agon
 import train
 from agonlib.analysis import plots
 from agonlib.settings import preset
-from agonlib.store import checkpoints, mirrors, starts
+from agonlib.store import checkpoints, mirrors
+from agonlib.store.recorder import Recorder
 from agonlib.store.runs import Run
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
@@ -48,8 +49,8 @@ def test_validation_changes_no_training_and_tensorboard_mirrors_a_resumed_run(fi
     run, lines = Run(tmp_path), Run(tmp_path).lines("metrics.jsonl")
     assert [line["step"] for line in lines if "validation/pass@1" in line] == [2, 3]
     assert lines[-1]["validation/pass@1"] == run.read("outcomes.json")["validation"]["ab"]
-    plain = [{name: x for name, x in line.items() if not name.startswith("validation/")} for line in lines]
-    assert plain == Run(finished).lines("metrics.jsonl")
+    plain = [{name: x for name, x in line.items() if not name.startswith("validation/")} for line in metrics(tmp_path)]
+    assert plain == metrics(finished)
     shutil.copy(finished / "metrics.jsonl", tmp_path)
     assert same_run(tmp_path, finished)
     (curve,) = [line for line in plots.curves([lines]).axes[0].lines if line.get_label() == "validation"]
@@ -103,8 +104,9 @@ def test_a_lone_player_starts_both_and_is_the_reference_of_the_kl_penalty(finish
     alone = {k: v for k, v in checkpoints.read(finished / checkpoints.CHECKPOINT).items() if k.startswith("a/")}
     checkpoints.write(tmp_path / checkpoints.CHECKPOINT, alone)
     shutil.copy(finished / "config.json", tmp_path)
-    game = agon.Game(agon.ARMS["agon"], None, preset(init=str(tmp_path), kl=0.1))
-    starts.inherit(Run(tmp_path / "new"), game.players, game.references)
+    game = make_game(init=str(tmp_path), kl=0.1)
+    with Recorder(Run(tmp_path / "new"), game, False, {}) as recorder:
+        assert not recorder.history
     a, b = game.players
     for name, parameter in a.named_parameters.items():
         gap = (b.named_parameters[name] - parameter).abs().max()
@@ -112,12 +114,17 @@ def test_a_lone_player_starts_both_and_is_the_reference_of_the_kl_penalty(finish
     assert all(all(map(torch.equal, p.parameters, game.references[p].parameters)) for p in game.players)
 
 
-def test_other_data_takes_its_own_defaults(tmp_path):
-    Run(tmp_path).begin(preset("smol", rank=4, lr=0.1, instruction="Add."), {"arm": {}, "prompts": {}})
+def test_other_data_takes_its_own_defaults_and_the_instruction_where_it_fits(tmp_path, capsys):
+    facts = {"arm": {}, "prompts": {}, "task": "math", "files": {}}
+    Run(tmp_path).begin(preset("smol", data="sums.csv", rank=4, lr=0.1, instruction="Add."), facts)
     (tmp_path / checkpoints.CHECKPOINT).touch()
-    same, other = (train.read_flags(["--init", str(tmp_path), *more])[0].settings for more in ([], ["--data", "gsm8k"]))
-    assert (same.data, same.max_tokens, same.instruction) == ("arithmetic", 40, "Add.")
-    assert (other.max_tokens, other.instruction, other.rank, other.lr) == (160, None, 4, 0.1)
+    same, alike, other = (
+        train.read_flags(["--init", str(tmp_path), *more])[0].settings
+        for more in ([], ["--data", str(ROOT / "data" / "sample_math.csv")], ["--data", "arithmetic"])
+    )
+    assert (same.data, same.max_tokens, same.instruction, alike.instruction) == ("sums.csv", 160, "Add.", "Add.")
+    assert (other.max_tokens, other.instruction, other.rank, other.lr) == (40, None, 4, 0.1)
+    assert "Keeping the run's --instruction" in (said := capsys.readouterr().err) and "Dropping the run's" in said
 
 
 @pytest.mark.parametrize(
