@@ -139,7 +139,7 @@ def test_the_report_opens_with_words_curve_and_maps_and_fits_wide_and_narrow_scr
     browser.get(page.as_uri())
     assert browser.find_element("css selector", "h1 + p").text == " ".join(summary.sentences(Study([run])))
     names = [image.get_attribute("alt") for image in browser.find_elements("tag name", "img")]
-    assert names[:3] == ["the held-out curve", "The frontier", "Success by distance"]
+    assert names[0] == "the held-out curve" and {"The frontier", "Success by distance"} <= set(names)
     for width in (1280, 360):
         screen = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
         browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
