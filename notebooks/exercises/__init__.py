@@ -1,6 +1,7 @@
-"""`check(your_function)` tries an exercise's answer on a few cases, and gives a hint where it goes wrong.
+"""`check(your_function)` tries an exercise's answer on several inputs, and shows the first that goes wrong.
 
-There are no solutions here. Each lesson's checks are a file in this folder.
+There are no solutions here. Each lesson's checks are a file in this folder. Their cases go from the plainest to the
+hardest, each adding one thing, so that a hint is about the thing that the failing case added.
 """
 
 import pkgutil
@@ -48,22 +49,77 @@ def need(condition: Any, hint: str) -> None:
         raise Hint(hint)
 
 
-def expect(answer: Answer, arguments: tuple[Any, ...], wanted: Any, hint: str) -> None:
-    call = f"{answer.__name__}({', '.join(map(repr, arguments))})"
+def plain(value: Any) -> Any:
+    """Tensors and arrays as lists, wherever they lie."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return value
+
+
+def shown(value: Any) -> str:
+    """As a student would type it, to four digits."""
+    if isinstance(value, tuple):
+        return "(" + ", ".join(map(shown, value)) + ")"
+    value = plain(value)
+    if isinstance(value, list):
+        return "[" + ", ".join(map(shown, value[:16])) + (", ...]" if len(value) > 16 else "]")
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key!r}: {shown(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, float):
+        return f"{value + 0:.4g}"
+    return repr(value)
+
+
+class Words(str):
+    """Shown as it is, with no quotation marks."""
+
+    __repr__ = str.__str__
+
+
+def differs(tried: str, got: Any, wanted: Any, hint: str) -> Hint:
+    return Hint(f"{hint}\n  tried   {tried}\n  got     {shown(got)}\n  wanted  {shown(wanted)}")
+
+
+def close(got: Any, wanted: Any, tolerance: float = 1e-3) -> bool:
+    """A wanted 0 must be 0 but for rounding."""
     try:
-        got = answer(*arguments)
+        ours, theirs = np.array(plain(got)), np.array(plain(wanted))
+    except ValueError:  # rows of unequal length
+        return False
+    if ours.dtype.kind not in "biuf" or ours.shape != theirs.shape:
+        return False
+    return np.allclose(ours.astype(float), theirs.astype(float), rtol=tolerance, atol=1e-6)
+
+
+def call(answer: Answer, *arguments: Any) -> tuple[str, Any]:
+    """The call as text, and what it returned."""
+    tried = f"{answer.__name__}({', '.join(map(shown, arguments))})"
+    try:
+        return tried, answer(*arguments)
     except NotImplementedError:
         raise
     except Exception as error:
-        raise Hint(f"{call} raised {type(error).__name__}: {error}. {hint}") from error
-    got = bool(got) if isinstance(wanted, bool) else got  # a match or None will do
-    need(got is not None, f"{call} returned nothing. {hint}")
-    shown: Any = got.tolist() if hasattr(got, "tolist") else got
-    if isinstance(wanted, str):
-        same = shown.strip() == wanted
+        raise Hint(f"It raised {type(error).__name__}: {error}\n  tried   {tried}") from error
+
+
+def expect(answer: Answer, arguments: tuple[Any, ...], wanted: Any, hint: str) -> None:
+    tried, got = call(answer, *arguments)
+    if isinstance(wanted, bool):
+        same = bool(got) == wanted  # a match or None will do
+    elif got is None and wanted is not None:
+        same, hint = False, "It returned nothing."
+    elif isinstance(wanted, str):
+        same = isinstance(got, str) and got.strip() == wanted
+    elif wanted is None or isinstance(wanted, dict):
+        same = got == wanted
+    elif isinstance(wanted, set):
+        same = isinstance(got, set | frozenset | list | tuple) and set(got) == wanted
     else:
-        same = np.shape(shown) == np.shape(wanted) and np.allclose(shown, wanted, atol=1e-4)
-    need(same, f"{call} gave {shown!r}. {hint}")
+        same = close(got, wanted)
+    if not same:
+        raise differs(tried, got, wanted, hint)
 
 
 for _lesson in pkgutil.iter_modules(__path__):

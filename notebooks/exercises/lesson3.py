@@ -1,9 +1,9 @@
 """The checks of lesson 3, and the few parts that its exercises are given."""
 
 import itertools
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from agonlib.arenas.countdown import grade, make_problem
 from agonlib.responses import parse
 from agonlib.rollouts import Completion
 from agonlib.task import Problem
-from notebooks.exercises import Answer, Hint, R, W, exercise, expect, need
+from notebooks.exercises import Answer, Hint, R, W, Words, call, close, differs, exercise, expect, need, shown
 
 ADAPTERS = ("player_a", "player_b")
 TOLERANCE = 1e-3  # of a gradient's relative difference
@@ -93,26 +93,33 @@ def _matrices(adapter: str) -> list[Any]:
     return [parameter for name, parameter in _stock()[0].named_parameters() if f".{adapter}." in name]
 
 
+def _kind(value: Any) -> str:
+    if isinstance(value, list | tuple) and value:
+        return f"a {type(value).__name__} of {len(value)}, the first of type {type(value[0]).__name__}"
+    return f"a value of type {type(value).__name__}"
+
+
 def _gradient(parameters: list[Any]) -> Any:
     import torch
 
     return torch.cat([(torch.zeros_like(p) if p.grad is None else p.grad).flatten().cpu() for p in parameters])
 
 
-def _difference(player: Any, advice: str) -> float:
+def _difference(player: Any, tried: str, advice: str) -> float:
     """Between the gradient in the checks' model and the one in our player, relative to ours."""
     yours, ours = _gradient(_matrices(player.adapter)), _gradient(player.parameters)
     name, difference = player.name.upper(), float((yours - ours).norm() / ours.norm())
-    need(
-        yours.any(),
-        f"{name} got no gradient. Did a switch of adapter come before its backward pass, or zero_grad after?",
-    )
-    if not difference < TOLERANCE:
-        ratio = float(yours @ ours / (ours @ ours))
+    if difference < TOLERANCE:
+        return difference
+    ratio = float(yours @ ours / (ours @ ours))
+    if not yours.any():
+        hint = f"{name} got no gradient. Did a switch of adapter come before its backward pass, or zero_grad after?"
+    elif (yours - ratio * ours).norm() < TOLERANCE * yours.norm():
         hint = f"{name}'s gradient is {ratio:.3g} times ours. Check the sign, and divide by this player's tokens."
-        need((yours - ratio * ours).norm() > TOLERANCE * yours.norm(), hint)
-        raise Hint(f"{name}'s gradient is {difference:.1%} away from ours. {advice}")
-    return difference
+    else:
+        hint = f"{name}'s gradient is {difference:.1%} away from ours. {advice}"
+    largest = ours.abs().topk(4).indices
+    raise differs(f"{tried}; here are four entries of the gradient", yours[largest], ours[largest], hint)
 
 
 @contextmanager
@@ -128,52 +135,76 @@ def _speakers() -> Iterator[list[str]]:
         yield heard
 
 
-def _replay(problems: list[Problem], drafts: list[Turn], challenges: list[Turn]) -> list[Any]:
-    """Our game's duels, with B drafting, where each player says the given tokens in place of sampling."""
+def _replay(problems: list[Problem], drafts: list[Turn], challenges: list[Turn], drafter: str) -> list[Any]:
+    """Our game's duels, where each player says the given tokens in place of sampling."""
     from unittest.mock import patch
 
     from agonlib.rollouts import Sampling
 
     game = _game()
-    (a, b), chat = game.players, game.players[0].base.chat
-    need(len(drafts) == len(challenges) == len(problems), f"Return {len(problems)} drafts and as many challenges.")
+    (first, second), chat = game.roles(ADAPTERS.index(drafter)), game.players[0].base.chat
+    if not len(drafts) == len(challenges) == len(problems):
+        got, wanted = (len(drafts), len(challenges)), (len(problems), len(problems))
+        raise differs(f"{len(problems)} duels", got, wanted, "Return a draft and a challenge for each duel.")
 
     def said(turns: list[Turn]) -> list[Completion]:
         return [
             Completion(tuple(t.tokens), [], t.tokens[-1] in chat.stops, chat.decode(tuple(t.tokens))) for t in turns
         ]
 
-    with patch.object(b, "sample", return_value=said(drafts)), patch.object(a, "sample", return_value=said(challenges)):
-        duels = game.cascade(b, a, problems, Sampling((0,)))
-    for duel, draft, challenge in zip(duels, drafts, challenges, strict=True):
-        need(tuple(draft.prompt) == duel.draft.prompt.ids, "Each draft answers its own problem, in the order given.")
-        hint = "Each challenge's prompt holds the problem and the summary of its own draft, even an empty one."
-        need(tuple(challenge.prompt) == duel.challenge.prompt.ids, hint)
+    with (
+        patch.object(first, "sample", return_value=said(drafts)),
+        patch.object(second, "sample", return_value=said(challenges)),
+    ):
+        duels = game.cascade(first, second, problems, Sampling((0,)))
+    for i, (duel, draft, challenge) in enumerate(zip(duels, drafts, challenges, strict=True)):
+        for turn, rollout, hint in (
+            (draft, duel.draft, "Each draft answers its own problem, in the order given."),
+            (challenge, duel.challenge, "A challenge's prompt has the summary of its own draft, even an empty one."),
+        ):
+            if tuple(turn.prompt) != rollout.prompt.ids:
+                yours, ours = (chat.tokenizer.decode(list(ids)) for ids in (turn.prompt, rollout.prompt.ids))
+                raise differs(f"{len(duels)} duels; here is a prompt of duel {i}", yours, ours, hint)
     return duels
 
 
 @exercise
 def duel_rewards(answer: Answer) -> None:
-    hint = "The bonus is for a right challenge after a wrong draft. Each side's format pays that side alone."
-    for outcome, paid in (((R, R), (2, 2)), ((R, W), (2, 0)), ((W, R), (0, 3)), ((W, W), (0, 0))):
-        for formats in itertools.product((True, False), repeat=2):
-            expect(answer, (*outcome, *formats), np.add(paid, 0.5 * np.array(formats)), hint)
+    table = {
+        (W, W): ((0, 0), "Two wrong responses that are not well formed earn nothing."),
+        (R, W): ((2, 0), "The drafter's reward comes first. A right draft earns 2, and spoiling it earns nothing."),
+        (R, R): ((2, 2), "Where both are right, each earns 2 and there is no bonus."),
+        (W, R): ((0, 3), "A repair earns the challenger its 2 and the bonus of 1. The drafter loses nothing."),
+    }
+    for outcome, (paid, hint) in table.items():
+        expect(answer, (*outcome, False, False), paid, hint)
+    hint = "A well-formed response earns 0.5 for its own side alone, whether it is right or wrong."
+    for outcome, ((for_draft, for_challenge), _) in table.items():
+        for formed in (True, False), (False, True), (True, True):
+            expect(answer, (*outcome, *formed), (for_draft + formed[0] / 2, for_challenge + formed[1] / 2), hint)
 
 
 @exercise
 def careful_table(answer: Answer) -> None:
-    table = answer()
-    need(set(table) == set(itertools.product((R, W), repeat=2)), "A table has all four (draft, challenge) outcomes.")
+    tried, table = call(answer)
+    if not isinstance(table, dict) or set(table) != set(itertools.product((R, W), repeat=2)):
+        raise differs(tried, table, Words("a dictionary with four keys"), "A table has every (draft, challenge).")
     draft, paid = ({outcome: pair[side] for outcome, pair in table.items()} for side in (0, 1))
-    need(paid[R, W] < paid[W, W], "Spoiling is (RIGHT, WRONG). The challenger's reward is the second of the pair.")
-    need(paid[W, R] > paid[R, R], "A repair, (WRONG, RIGHT), must still earn more than a confirmation.")
-    need(paid[R, R] > paid[W, W], "Every right challenge must outrank every wrong one.")
-    need(draft[R, R] == draft[R, W] > draft[W, R] == draft[W, W], "Pay the drafter for its own answer alone.")
+    for holds, wanted, hint in (
+        (paid[R, W] < paid[W, W], "less for (True, False) than for (False, False)", "Spoiling must be the worst."),
+        (paid[W, R] > paid[R, R], "more for (False, True) than for (True, True)", "A repair must still earn most."),
+        (paid[R, R] > paid[W, W], "more for (True, True) than for (False, False)", "Right must outrank wrong."),
+    ):
+        if not holds:
+            raise differs(tried, table, Words(f"for the challenger, the second of each pair: {wanted}"), hint)
+    if not draft[R, R] == draft[R, W] > draft[W, R] == draft[W, W]:
+        wanted = "for the drafter, the first of each pair: one reward if it is right, and a smaller one if not"
+        raise differs(tried, table, Words(wanted), "Pay the drafter for its own answer alone.")
 
 
 @exercise
 def chance_of_mixed(answer: Answer) -> None:
-    hint = "There are two ways for a group not to be mixed."
+    hint = "There are two ways for a group not to be mixed: all right, and all wrong."
     for arguments, wanted in (((0.5, 2), 0.5), ((0.1, 3), 0.27), ((1.0, 8), 0), ((0.9, 8), 0.56953)):
         expect(answer, arguments, wanted, hint)
 
@@ -183,14 +214,13 @@ def duel_advantages(answer: Answer) -> None:
     import torch
 
     hint = "A response should be compared with others that had the same job."
-    hint += " The lesson's group_advantages does the rest, flat groups included."
-    for drafts, challenges, signs in (([0, 0], [3, 0], [[0, 0], [1, -1]]), ([2, 0], [2, 3], [[1, -1], [-1, 1]])):
-        rewards = tuple(torch.tensor(side, dtype=torch.float64) for side in (drafts, challenges))
-        got = [side.tolist() for side in answer(*rewards)]
-        need(
-            np.allclose(got, np.array(signs) / math.sqrt(2), atol=0.01),
-            f"{drafts}, {challenges} gave {np.round(got, 2).tolist()}. {hint}",
-        )
+    for drafts, challenges, wanted in (
+        ([2.0, 0, 1], [1.0, 3, 5], ([1, -1, 0], [-1, 0, 1])),
+        ([2.0, 0, 0, 0], [3.0, 3, 3, 0], ([1.5, -0.5, -0.5, -0.5], [0.5, 0.5, 0.5, -1.5])),
+    ):
+        expect(answer, (torch.tensor(drafts), torch.tensor(challenges)), wanted, hint)
+    hint = "These drafts are a flat group, which group_advantages already handles."
+    expect(answer, (torch.zeros(3), torch.tensor([4.0, 0, 2])), ([0, 0, 0], [1, -1, 0]), hint)
 
 
 @exercise
@@ -206,30 +236,45 @@ def sample_responses(answer: Answer) -> None:
     chances[:101] = torch.cat([torch.tensor([0.5]), torch.linspace(0.0055, 0.0045, 100)])
     with head.register_forward_hook(lambda _, __, logits: chances.log().expand_as(logits)):
         got = answer(model, tokenizer, prompts[:1] * 128, 12)
-    need(len(got) == 128 and all(type(row) is list for row in got), "Return a list of token ids for each prompt.")
-    need(all(len(row) == 12 for row in got), "Leave the prompt out. A response that never stops has max_tokens tokens.")
-    drawn = np.array(got)
-    hint = "These are not samples of the model's own distribution. Set do_sample, temperature, top_k and top_p."
-    need(abs((drawn == 0).mean() - 0.5) < 0.07 and drawn.max() > 97, hint)
+    tried = "128 copies of a prompt and max_tokens=12, on a model that never stops"
+    if not (isinstance(got, list) and len(got) == 128 and all(type(row) is list for row in got)):
+        raise differs(tried, Words(_kind(got)), Words("128 lists"), "Return a list of token ids for each prompt.")
+    if lengths := {len(row) for row in got} - {12}:
+        hint = "Leave the prompt out. A response that never stops has max_tokens tokens."
+        raise differs(tried, Words(f"a response of {min(lengths)} tokens"), Words("12 tokens"), hint)
+    share, kinds = (np.array(got) == 0).mean(), len(np.unique(got))
+    if abs(share - 0.5) > 0.07 or np.max(got) <= 97:
+        hint = "These are not samples of the model's own distribution. Set do_sample, temperature, top_k and top_p."
+        seen = Words(f"the likeliest token {share:.0%} of the time, and {kinds} different tokens")
+        raise differs(tried, seen, Words("about 50%, and about 101"), hint)
 
     # Sharpened this much, the model always takes its likeliest token.
     with head.register_forward_hook(lambda _, __, logits: 1e4 * logits):
         got = answer(model, tokenizer, prompts, 80)
     for prompt, tokens in zip(prompts, got, strict=True):
-        ended = tokens.index(stop) == len(tokens) - 1 if stop in tokens else len(tokens) == 80
-        need(ended, "A response ends with its first stop token: keep that token, and drop the padding after it.")
+        tried = f"two prompts of unequal length, of which one is {tokenizer.decode(prompt)!r}"
+        if not (tokens.index(stop) == len(tokens) - 1 if stop in tokens else len(tokens) == 80):
+            hint = "A response ends with its first stop token: keep that token, and drop the padding after it."
+            raise differs(tried, Words(f"the ending {tokens[-4:]}"), Words(f"an ending with one {stop}, last"), hint)
         with torch.no_grad():
             logits = model(torch.tensor([prompt + tokens])).logits[0, len(prompt) - 1 : -1]
-        hint = "A short prompt is answered differently beside a long one. Pad on the left, and pass the attention mask."
-        need((logits.amax(1) - logits[range(len(tokens)), tokens]).max() < 0.01, hint)
+        gaps = logits.amax(1) - logits[range(len(tokens)), tokens]
+        if gaps.max() >= 0.01:
+            end = int((gaps >= 0.01).nonzero()[0]) + 1
+            alone = [*tokens[: end - 1], int(logits[end - 1].argmax())]
+            hint = "A short prompt is answered differently beside a long one. Pad on the left, and pass the mask."
+            raise differs(tried, tokenizer.decode(tokens[:end]), tokenizer.decode(alone), hint)
 
 
 @exercise
 def play_duels(answer: Answer) -> None:
-    with _speakers() as heard:
-        drafts, challenges = answer(*_stock(), EASY, "player_b", "player_a")
-    need(heard == ["player_b", "player_a"], f"The drafter samples first and then the challenger, but {heard} ran.")
-    _replay(EASY, drafts, challenges)
+    for problems, roles in (EASY, ["player_b", "player_a"]), ([*EASY[::-1], EASY[0]], ["player_a", "player_b"]):
+        with _speakers() as heard:
+            drafts, challenges = answer(*_stock(), problems, *roles)
+        if heard != roles:
+            tried = f"{len(problems)} problems, with {roles[0]} to draft; here are the adapters that ran"
+            raise differs(tried, heard, roles, "The drafter samples first, and then the challenger.")
+        _replay(problems, drafts, challenges, roles[0])
 
 
 @exercise
@@ -238,17 +283,24 @@ def response_logprobs(answer: Answer) -> None:
 
     model = _stock()[0]
     model.set_adapter("player_a")
-    prompts, responses = ([torch.randint(100, (n,)).tolist() for n in lengths] for lengths in ((3, 6), (4, 2)))
-    got = answer(model, prompts, responses)
-    need([tuple(row.shape) for row in got] == [(4,), (2,)], "Return a tensor for each response, one value a token.")
-    for prompt, tokens, row in zip(prompts, responses, got, strict=True):
-        need(row.requires_grad, "These need a gradient, so do not detach them.")
-        with torch.no_grad():
-            wanted = [
-                model(torch.tensor([prompt + tokens[:t]])).logits[0, -1].log_softmax(0)[y] for t, y in enumerate(tokens)
-            ]
-        hint = "The logits at one position predict the token at the next. Did you shift by one, and take log_softmax?"
-        need(torch.allclose(row, torch.stack(wanted), atol=1e-3), hint)
+    shift = "The logits at one position predict the token at the next. Did you shift by one, and take log_softmax?"
+    padding = "One response alone is right. Does padding move the others, or get scored?"
+    for prompts, responses, hint in (
+        ([[5, 17, 40]], [[8, 23, 61, 9]], shift),
+        ([[5, 17, 40], [3, 30, 12, 77, 6, 41]], [[8, 23, 61, 9], [52, 14]], padding),
+    ):
+        tried, got = f"response_logprobs(model, {prompts}, {responses})", answer(model, prompts, responses)
+        if not (isinstance(got, list | tuple) and all(torch.is_tensor(row) for row in got)):
+            raise differs(tried, Words(_kind(got)), Words("a list of tensors"), "Return a tensor for each response.")
+        for prompt, tokens, row in zip(prompts, responses, [*got, None, None], strict=False):
+            with torch.no_grad():
+                before = [torch.tensor([prompt + tokens[:t]]) for t in range(len(tokens))]
+                wanted = [model(x).logits[0, -1].log_softmax(0)[y] for x, y in zip(before, tokens, strict=True)]
+            if row is None or row.shape != (len(tokens),):
+                raise differs(tried, row, wanted, "Each response gets one value for each of its own tokens.")
+            if not close(row, wanted):
+                raise differs(tried, row, wanted, hint)
+            need(row.requires_grad, "The values are right, but they need a gradient, so do not detach them.")
 
 
 @exercise
@@ -257,39 +309,60 @@ def adapter_backward(answer: Answer) -> None:
 
     model, tokenizer = _stock()
     prompt = encode(tokenizer, EASY[0])
-    turns = [read(tokenizer, EASY[0], prompt, torch.randint(100, (n,)).tolist()) for n in (3, 9, 5)]
-    advantages = torch.tensor([1.0, -1.5, 0.0])
-    model.zero_grad()
-    model.set_adapter("player_a")
-    answer(model, "player_b", turns, advantages)
-    need(not _gradient(_matrices("player_a")).any(), "The other adapter got a gradient. Choose the adapter first.")
+    for own, lengths, advantages, advice in (
+        (1, [3, 9], [1.0, -1.5], "Does each token get its response's advantage, and do all tokens count equally?"),
+        (0, [6, 2, 5], [-0.5, 2.0, 0.0], "Do all tokens count equally, those with an advantage of 0 too?"),
+    ):
+        tried = f"{ADAPTERS[own]}, on responses of {lengths} tokens with the advantages {shown(advantages)}"
+        turns = [read(tokenizer, EASY[0], prompt, torch.randint(100, (n,)).tolist()) for n in lengths]
+        model.zero_grad()
+        model.set_adapter(ADAPTERS[1 - own])
+        answer(model, ADAPTERS[own], turns, torch.tensor(advantages))
+        if _gradient(_matrices(ADAPTERS[1 - own])).any():
+            wrong, wanted = (Words(f"a gradient in {ADAPTERS[i]}") for i in (1 - own, own))
+            raise differs(tried, wrong, wanted, "Choose the named adapter before the forward pass.")
 
-    replies = [turn._replace(prompt=encode(tokenizer, EASY[0], turn.summary)) for turn in turns]
-    rollouts = [duel.draft for duel in _replay(EASY[:1] * 3, turns, replies)]
-    for rollout, advantage in zip(rollouts, advantages.tolist(), strict=True):
-        rollout.advantage = advantage
-    _game().backward(_game().players[1], rollouts, {})
-    _difference(_game().players[1], "Does each token get its response's advantage, and do all tokens count equally?")
+        replies = [turn._replace(prompt=encode(tokenizer, EASY[0], turn.summary)) for turn in turns]
+        rollouts = [duel.draft for duel in _replay(EASY[:1] * len(turns), turns, replies, ADAPTERS[own])]
+        for rollout, advantage in zip(rollouts, advantages, strict=True):
+            rollout.advantage = advantage
+        _game().backward(_game().players[own], rollouts, {})
+        _difference(_game().players[own], tried, advice)
+
+
+def _play(answer: Answer, step: int, n: int) -> list[Any]:
+    """The student's step, as our game's duels. Its gradients are left in the checks' model."""
+    model, tokenizer = _stock()
+    roles = [ADAPTERS[step % 2], ADAPTERS[1 - step % 2]]
+    model.zero_grad()
+    with _speakers() as heard:
+        drafts, challenges = answer(model, tokenizer, EASY, step, n)
+    if heard[:2] != roles:
+        hint = "A drafts on even steps, and B on odd ones."
+        raise differs(f"step {step}; here are the first adapters that ran", heard[:2], roles, hint)
+    return _replay([problem for problem in EASY for _ in range(n)], drafts, challenges, roles[0])
+
+
+def _tells(duels: list[Any], n: int, outcomes: set[tuple[bool, bool]]) -> bool:
+    """Whether some problem's duels have all these outcomes."""
+    return any(outcomes <= {(a.correct, b.correct) for a, b in duels[i : i + n]} for i in range(0, len(duels), n))
 
 
 @exercise
 def agon_step(answer: Answer) -> None:
-    model, tokenizer = _stock()
-    for _ in range(20):  # a step tests the bonus only if one of its groups has a repair and a kept draft
-        model.zero_grad()
-        with _speakers() as heard:
-            drafts, challenges = answer(model, tokenizer, EASY, 1, 8)
-        need(heard[:2] == ["player_b", "player_a"], "This was step 1. On odd steps B drafts and A challenges.")
-        duels = _replay([problem for problem in EASY for _ in range(8)], drafts, challenges)
-        if any({(R, R), (W, R)} <= {(a.correct, b.correct) for a, b in duels[i : i + 8]} for i in (0, 8)):
-            break
-    else:
-        raise Hint("In 20 steps no group had both a repair and a kept draft. Does sample_responses pass its check?")
-
-    game, differences = _game(), []
-    game.score(duels)
+    game, worst = _game(), 0.0
     advice = "Check the bonus, the format reward, and that a group is one problem and one role."
-    for player in game.players:
-        game.backward(player, [rollout for duel in duels for rollout in duel if rollout.player == player.name], {})
-        differences.append(f"{player.name.upper()} {_difference(player, advice):.1e}")
-    print("Relative difference from agon.Game's gradient:", ", ".join(differences))
+    # With both right beside both wrong, each player has a gradient. The bonus shows only with a repair as well.
+    for step, n, outcomes in (2, 5, {(R, R), (W, W)}), (3, 8, {(R, R), (W, W), (W, R)}):
+        for _ in range(30):
+            if _tells(duels := _play(answer, step, n), n, outcomes):
+                break
+        else:
+            raise Hint("In 30 tries no problem had a mix of right and wrong duels. Does play_duels pass its check?")
+        game.settings = replace(game.settings, group=n)
+        game.score(duels)
+        for player in game.players:
+            own = [rollout for duel in duels for rollout in duel if rollout.player == player.name]
+            game.backward(player, own, {})
+            worst = max(worst, _difference(player, f"step {step}, with 2 problems and n={n}", advice))
+    print(f"The largest relative difference from agon.Game's gradients: {worst:.1e}")

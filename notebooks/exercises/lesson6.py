@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from notebooks.exercises import Answer, exercise, expect, need
+from notebooks.exercises import Answer, Words, call, differs, exercise, expect
 
 
 @exercise
@@ -18,13 +18,21 @@ def grade_number(answer: Answer) -> None:
         expect(answer, ("12", part), False, "Saying less must not be a way to be right.")
     expect(answer, ("12", "-12"), False, "The sign matters.")
     expect(answer, ("-3", "-3"), True, "An answer can be negative.")
+    expect(answer, ("407", "407"), True, "The gold answer is an argument, and can be any whole number.")
+    expect(answer, ("7", "seven or so"), False, "A model can write anything, and the grader must still give a verdict.")
 
 
 @exercise
 def is_held_out(answer: Answer) -> None:
     triples = list(itertools.combinations(range(1, 13), 3))
-    for triple in triples:
-        sides = {bool(answer(list(order), 20)) for order in itertools.permutations(triple)}
-        need(len(sides) == 1, f"{list(triple)} is trained on in one order and tested in another.")
-    share = np.mean([bool(answer(list(triple), target)) for triple in triples for target in range(5)])
-    need(0.05 < share < 0.15, f"{share:.0%} of the problems are held out, and it should be about a tenth.")
+    for triple, target in itertools.product(triples, (7, 20)):
+        first, side = call(answer, list(triple), target)
+        for order in itertools.permutations(triple):
+            tried, got = call(answer, list(order), target)
+            if bool(got) != bool(side):
+                hint = "One problem is trained on in one order and tested in another."
+                raise differs(tried, got, Words(f"{side}, as for {first}"), hint)
+    held_out = [bool(answer(list(triple), target)) for triple in triples for target in range(10)]
+    if not 0.05 < np.mean(held_out) < 0.15:
+        hint = "About a tenth of the problems should be held out."
+        raise differs(f"{len(held_out)} problems", Words(f"{np.mean(held_out):.0%} True"), Words("about 10%"), hint)

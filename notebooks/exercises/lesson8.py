@@ -8,6 +8,8 @@ def majority_rewards(answer: Answer) -> None:
     hint = "Pay 1 for the most common answer among `labellers`, and 0 for any other."
     expect(answer, (["7", "8", "7"], ["7", "8", "7"]), [1, 0, 1], hint)
     expect(answer, (["7", "7", "9"], ["9", "7", "9"]), [0, 0, 1], "The label comes from `labellers` alone.")
+    hint = "The two lists need not be equally long, and the most common answer need not come first or be the largest."
+    expect(answer, (["4", "5"], ["8", "4", "5", "4", "6"]), [1, 0], hint)
 
 
 @exercise

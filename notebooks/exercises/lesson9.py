@@ -1,6 +1,6 @@
 """The checks of lesson 9."""
 
-from notebooks.exercises import Answer, exercise, expect, need
+from notebooks.exercises import Answer, exercise, expect
 
 
 @exercise
@@ -8,10 +8,12 @@ def vote(answer: Answer) -> None:
     for ballots, wanted, hint in (
         (["7", "8", "8"], "8", "The most common answer wins."),
         (["9", "8", "7"], "9", "A tie goes to the earliest speaker."),
+        (["2", "5", "1", "1", "5", "3", "3", "4", "4"], "5", "A tie goes to the earliest speaker."),
+        (["3", "6"], "3", "A tie goes to the earliest speaker."),
         ([None, None, "7"], "7", "Two members gave no answer. Do they agree on anything?"),
         ([None, None], None, "With no answer at all, there is no winner."),
     ):
-        need((got := answer(list(ballots))) == wanted, f"vote({ballots}) gave {got!r}. {hint}")
+        expect(answer, (ballots,), wanted, hint)
 
 
 @exercise
@@ -24,10 +26,10 @@ def chance_of_majority(answer: Answer) -> None:
 @exercise
 def standing(answer: Answer) -> None:
     for count, attacks, wanted, hint in (
-        (2, [(0, 1)], {0}, "An argument that nothing attacks is in."),
-        (2, [(0, 1), (1, 0)], set(), "Neither of two rivals has a reason to come first."),
+        (2, [(0, 1)], {0}, "An argument that nothing attacks is in, and one that it attacks is out."),
+        (2, [(0, 1), (1, 0)], set[int](), "Neither of two rivals has a reason to come first."),
         (3, [(0, 1), (1, 0), (2, 1)], {0, 2}, "An argument is in once all its attackers are out."),
         (11, [(i + 1, i) for i in range(10)], {0, 2, 4, 6, 8, 10}, "Go on until nothing changes."),
         (4, [(0, 1), (1, 2), (3, 2), (2, 3)], {0}, "Every attacker must be out, and not only one of them."),
     ):
-        need((got := set(answer(count, list(attacks)))) == wanted, f"standing({count}, {attacks}) gave {got}. {hint}")
+        expect(answer, (count, attacks), wanted, hint)

@@ -5,7 +5,6 @@ from importlib import import_module
 from typing import Any
 
 LESSONS = [import_module(f"{__name__}.{lesson.name}") for lesson in pkgutil.iter_modules(__path__)]
-MISTAKES = {name: mistake for lesson in LESSONS for name, mistake in lesson.MISTAKES.items()}
 
 
 def __getattr__(name: str) -> Any:

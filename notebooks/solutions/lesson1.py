@@ -1,8 +1,5 @@
 """The solutions of lesson 1."""
 
-from typing import Any
-
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -40,13 +37,3 @@ def step_loss(batches: list[list[float]]) -> float:
     """A mean of means weighs the tokens of a small batch more, so the gradient would depend on free memory."""
     n_tokens = sum(map(len, batches))
     return sum(sum(batch) / n_tokens for batch in batches)
-
-
-# Plausible answers that the checks must refuse. A bug hunt has its own in the notebook.
-MISTAKES: dict[str, Any] = {
-    "reinforce_loss": lambda logp, rewards: (rewards * logp.sum(1)).mean(),
-    "standardise": lambda rewards: (rewards - rewards.mean(1, keepdim=True)) / rewards.std(1, keepdim=True),
-    "clipped_gain": lambda logp, old, advantages, clip: (logp - old).exp().clamp(1 - clip, 1 + clip) * advantages,
-    "kl_estimate": lambda logp, ref_logp: kl_estimate(ref_logp, logp),
-    "leave_one_out": lambda rewards: [r - np.mean(rewards) for r in rewards],
-}

@@ -35,11 +35,3 @@ def summary_of(text: str) -> str:
     """Where </think> is missing, partition gives nothing after it. split would give the whole text."""
     summary = text.partition("</think>")[2].partition("<answer>")[0]
     return "" if "</answer>" in summary else summary.strip()
-
-
-# Plausible answers that the checks must refuse. A bug hunt has its own in the notebook.
-MISTAKES: dict[str, Any] = {
-    "nf4_round": lambda w, levels: w.abs().max() * levels[(w[..., None] / w.abs().max() - levels).abs().argmin(-1)],
-    "lora_forward": lambda h, weight, up, down, alpha: h @ (weight + alpha / len(down) * up @ down).T,
-    "lora_parameters": lambda shapes, rank: sum(rank * inputs for inputs, _ in shapes),
-}

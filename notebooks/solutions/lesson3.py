@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-import agon
 from agon import AGON, RIGHT, WRONG, RewardTable, group_advantages
 from agonlib.task import Problem
 from notebooks.exercises.lesson3 import ADAPTERS, Turn, encode, read
@@ -73,33 +72,3 @@ def agon_step(model: Any, tokenizer: Any, problems: list[Problem], step: int, n:
     for adapter, turns, rewards in zip(roles, played, torch.tensor(paid).T, strict=True):
         adapter_backward(model, adapter, turns, group_advantages(rewards.reshape(-1, n)).flatten())
     return played
-
-
-def _default_sampling(model: Any, tokenizer: Any, prompts: list[list[int]], max_tokens: int) -> list[list[int]]:
-    out = model.generate(torch.tensor(prompts), max_new_tokens=max_tokens)
-    return out[:, len(prompts[0]) :].tolist()
-
-
-def _unshifted(model: Any, prompts: list[list[int]], responses: list[list[int]]) -> list[Tensor]:
-    pairs = zip(prompts, responses, strict=True)
-    return [model(torch.tensor([x + y])).logits[0, len(x) :].log_softmax(-1)[range(len(y)), y] for x, y in pairs]
-
-
-def _mean_of_means(model: Any, adapter: str, turns: list[Turn], advantages: Tensor) -> None:
-    for turn, advantage in zip(turns, advantages, strict=True):
-        adapter_backward(model, adapter, [turn], advantage[None] / len(turns))
-
-
-# Plausible answers that the checks must refuse. A bug hunt has its own in the notebook.
-MISTAKES: dict[str, Any] = {
-    "duel_rewards": lambda a, b, f_a, f_b: (2 * a + 0.5 * f_a, 3 * b - a + 0.5 * f_b),
-    "sample_responses": _default_sampling,
-    "play_duels": lambda model, tokenizer, problems, drafter, _: play_duels(
-        model, tokenizer, problems, drafter, drafter
-    ),
-    "response_logprobs": _unshifted,
-    "adapter_backward": _mean_of_means,
-    "agon_step": lambda model, tokenizer, problems, step, n: agon_step(model, tokenizer, problems, 0, n),
-    "careful_table": lambda: {**agon.AGON, (False, True): (-1, 3)},
-    "chance_of_mixed": lambda p, n: 1 - (1 - p) ** n,
-}

@@ -1,9 +1,6 @@
 """The solutions of lesson 4."""
 
 import itertools
-from typing import Any
-
-import numpy as np
 
 
 def repair_rate(line: dict[str, float]) -> float:
@@ -23,12 +20,3 @@ def chained_score(first: float, second: float) -> float:
 def error_overlap(a: list[bool], b: list[bool]) -> float:
     pairs = list(zip(a, b, strict=True))
     return sum(not x and not y for x, y in pairs) / sum(not x or not y for x, y in pairs)
-
-
-# Plausible answers that the checks must refuse. A bug hunt has its own in the notebook.
-MISTAKES: dict[str, Any] = {
-    "repair_rate": lambda line: line["repaired"],
-    "has_cycle": lambda scores: any(scores[i][j] > 0.5 for j in range(4) for i in range(j)),
-    "chained_score": lambda first, second: first + second - 0.5,
-    "error_overlap": lambda a, b: np.mean([not x and not y for x, y in zip(a, b, strict=True)]),
-}

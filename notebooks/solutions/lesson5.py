@@ -1,7 +1,6 @@
 """The solutions of lesson 5."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -21,11 +20,3 @@ def reported_score(validation: dict[str, float], test: dict[str, float]) -> floa
 
 def interaction(score: dict[str, float]) -> float:
     return (score["agon"] - score["coop"]) - (score["compete"] - score["grpo"])
-
-
-# Plausible answers that the checks must refuse. A bug hunt has its own in the notebook.
-MISTAKES: dict[str, Any] = {
-    "paired_error": lambda x, y: np.sqrt((x.var(ddof=1) + y.var(ddof=1)) / len(x)),
-    "seeds_needed": lambda seed_spread, target: math.ceil(seed_spread / target),
-    "interaction": lambda score: score["agon"] - score["grpo"],
-}

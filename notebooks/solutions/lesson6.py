@@ -1,7 +1,5 @@
 """The solutions of lesson 6."""
 
-from typing import Any
-
 from agonlib.task import fingerprint
 
 
@@ -11,7 +9,3 @@ def grade_number(gold: str, answer: str) -> bool:
 
 def is_held_out(numbers: list[int], target: int) -> bool:
     return fingerprint(f"{sorted(numbers)} {target}") % 10 == 0
-
-
-# Plausible answers that the checks must refuse. A bug hunt has its own in the notebook.
-MISTAKES: dict[str, Any] = {}

@@ -1,7 +1,5 @@
 """The solutions of lesson 8."""
 
-from typing import Any
-
 import numpy as np
 
 
@@ -19,11 +17,3 @@ def calibration_error(confidence: list[float], right: list[int]) -> float:
 
 def best_verdict(q: float, tie: float) -> int:
     return int(np.argmax([tie, q, 1 - q]))
-
-
-# Plausible answers that the checks must refuse. A bug hunt has its own in the notebook.
-MISTAKES: dict[str, Any] = {
-    "majority_rewards": lambda answers, labellers: [x == max(answers, key=answers.count) for x in answers],
-    "calibration_error": lambda confidence, right: abs(np.mean(confidence) - np.mean(right)),
-    "best_verdict": lambda q, tie: 1 if q > tie else 2,
-}

@@ -1,7 +1,6 @@
 """The solutions of lesson 9."""
 
 import math
-from typing import Any
 
 
 def vote(answers: list[str | None]) -> str | None:
@@ -20,10 +19,3 @@ def standing(count: int, attacks: list[tuple[int, int]]) -> set[int]:
         out = {target for source, target in attacks if source in inside}
         inside = {i for i in range(count) if all(source in out for source, target in attacks if target == i)}
     return inside
-
-
-# Plausible answers that the checks must refuse. A bug hunt has its own in the notebook.
-MISTAKES: dict[str, Any] = {
-    "chance_of_majority": lambda p, voters: 1 - (1 - p) ** voters,
-    "standing": lambda count, attacks: set(range(count)) - {target for _, target in attacks},
-}

@@ -131,9 +131,9 @@ def _exact_scores(rng: Generator) -> Call:
 def _tied_scores(rng: Generator, level: bool) -> Call:
     """Scores whose ties a rounding error breaks. Where the two methods are `level`, either may be called the better."""
     while True:
-        y = rng.integers(30, 60, rng.integers(5, 8))
-        x = rng.permutation(y) if level else y + rng.integers(-2, 4, len(y))
-        x, y = x / 100, y / 100
+        theirs = rng.integers(30, 60, rng.integers(5, 8))
+        ours = rng.permutation(theirs) if level else theirs + rng.integers(-2, 4, len(theirs))
+        x, y = ours / 100, theirs / 100
         means = (np.array(list(itertools.product((1, -1), repeat=len(x)))) * (x - y)).mean(1)
         if (means >= means[0]).mean() != p_value(x, y):
             return x, y
@@ -166,7 +166,7 @@ def _several(rng: Generator) -> Question:
         return p_values, level
 
     rising = Case([shuffled(tests, range(passing, tests)) for tests in (3, 4, 6) for passing in (1, tests - 1, tests)])
-    stopping = Case([one_failure(rng.integers(4, 8), place) for place in (1, 0, 2)])
+    stopping = Case([one_failure(int(rng.integers(4, 8)), place) for place in (1, 0, 2)])
     both = Case([shuffled(tests, [place]) for tests in (4, 5, 6) for place in (0, 2)], [rising])
     lines = (1, "the rising bar, and the order given", [rising]), (1, "stopping at the first failure", [stopping, both])
     return compared("3.4", holm, MISTAKES["holm"], *lines)
