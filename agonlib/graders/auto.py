@@ -10,7 +10,7 @@ from agonlib.task import Problem
 
 NEUTRAL = re.compile(r"(?i)(?:yes|no|true|false|none|unknown|undefined|missing|na)\.?")
 MATH_WORDS = re.compile(rf"{FUNCTIONS}|{GREEK}|and|or|mod|inf|all real numbers")
-NAME = re.compile(r"[A-Z][a-z]|[A-Z]{3,}|.*[\u0400-\u1fff\u3040-\ud7ff].*|[Ά-ώ]{3,}")  # Fe, DNA, other scripts
+NAME = re.compile(r"[A-Z][a-z]|[A-Z]{3,}|[Ά-ώ]{3,}")  # Fe, DNA, Greek words
 DIGITS_AS_TEXT = re.compile(r"0\d{3,}|\d+(?:-\d+){2,}|\d+(?:\.\d+){2,}|\d+/\d+/\d+")  # codes, dates, versions
 
 

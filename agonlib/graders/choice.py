@@ -1,4 +1,4 @@
-"""Grade a multiple-choice answer: the right letter, its text, or both. See docs/text-graders.md."""
+"""Grade a multiple-choice answer: the right letter, its text, or both."""
 
 import re
 
@@ -13,7 +13,7 @@ def grade(problem: Problem, answer: str) -> bool:
     """Whether the answer names the gold's option and no other."""
     if options := options_of(problem):
         right = pick(problem.answer, options)
-        return bool(right) and pick(answer, options) == right
+        return bool(right) and pick(answer, options, problem.text) == right
     return same_words(tidy(problem.answer), tidy(unboxed(answer[:1000])))  # only the letter can be checked
 
 

@@ -1,18 +1,21 @@
 """Find a problem's lettered options, and the one that an answer names."""
 
 import re
+from collections.abc import Callable
 from string import ascii_uppercase
 
 from agonlib.graders import text as text_grader
+from agonlib.graders.math.borrowed import has_strange_word, suspects
 from agonlib.graders.math.plain import number, settle
 from agonlib.graders.math.text import squeeze, tidy, unboxed
 from agonlib.task import Problem
 
 # "A)" or "A." at the start of a line; failing that, anywhere, and also as \textbf{(A)}.
 MARKS = (
-    re.compile(r"^[ \t]*[(\[]?([A-Za-z])[).:\]](?!\w\.)", re.MULTILINE),
+    re.compile(r"^[ \t]*[(\[]?([A-Za-z])[).:\]．、](?![A-Za-z]\.)", re.MULTILINE),
     re.compile(
-        r"(?:\\(?:text|math)\w*\s*\{\s*|(?<![^\s$,;:?{])|(?<=quad))[(\[]?([A-Za-z]) ?(?:[)\]]|[.:](?= ))(?:\s*\})?"
+        r"(?:\\(?:text|math)\w*\s*\{\s*|(?<![^\s$,;:?{，；？。）])|(?<=quad))[(\[（]?([A-Za-z]) ?"
+        r"(?:[)\]．、）]|[.:](?= )|(?<=[A-Z])\.(?![A-Za-z]\.))(?:\s*\})?"
     ),
 )
 LEAD = re.compile(
@@ -20,7 +23,7 @@ LEAD = re.compile(
 )
 LETTER = re.compile(r"[(\[]?([A-Za-z])[)\].:]?")
 LETTER_AND_TEXT = (
-    re.compile(r"[(\[]?(?P<letter>[A-Z]|[a-z](?=[).:]))(?:[)\].:,]+ ?(?:- )?| - | )(?P<text>.+)"),
+    re.compile(r"[(\[]?(?P<letter>[A-Z]|[a-z](?=[).:]))(?:[)\]:,、]+ ?|\)?\. ?| - | )(?P<text>.+)"),
     re.compile(r"(?P<text>.+?),? \((?i:option |choice )?(?P<letter>[A-Z])\)"),
 )
 
@@ -58,7 +61,7 @@ def options_of(problem: Problem) -> dict[str, str]:
     return {own[1]: own[2]} if own else {}
 
 
-def pick(answer: str, options: dict[str, str]) -> str | None:
+def pick(answer: str, options: dict[str, str], question: str = "") -> str | None:
     """The letter that an answer names. "" if it names several, or a letter with another's text; None if none."""
     if answer.strip() in options:
         return answer.strip()
@@ -66,33 +69,42 @@ def pick(answer: str, options: dict[str, str]) -> str | None:
         return exact[0]
     if len(answer) > 1000:
         return None
-    answer = LEAD.sub("", tidy(unboxed(answer))).strip("*\"' ")
-    if (alone := LETTER.fullmatch(answer)) and alone[1].upper() in options:
+    answer = LEAD.sub("", tidy(unboxed(answer)))
+    if (alone := LETTER.fullmatch(tidy(answer))) and alone[1].upper() in options:
         return alone[1].upper()
-    spelled = [letter for letter, text in options.items() if _spelled(text, answer)]
+    found = _named(answer, options, question)
     for pattern in LETTER_AND_TEXT:
         if (both := pattern.fullmatch(answer)) and (letter := both["letter"].upper()) in options:
-            if _spelled(options[letter], both["text"]) or _equal(options[letter], both["text"], options):
+            # A dash after the letter is a minus sign wherever an option has one.
+            text = both["text"]
+            if letter in (_named(text, options, "") or _named(text.removeprefix("- "), options, "")):
                 return letter
-            if not spelled:
+            if not found:
                 return ""
-    found = spelled or [letter for letter, text in options.items() if _equal(text, answer, options)]
     return found[0] if len(found) == 1 else "" if found or _has_letter(answer, options) else None
+
+
+def _named(answer: str, options: dict[str, str], question: str) -> list[str]:
+    """The options whose text this is. A closer match shuts out looser ones: Tt is not TT where both are options."""
+    tests: list[Callable[[str], bool]] = [
+        lambda option: squeeze(option) == squeeze(answer),
+        lambda option: squeeze(tidy(option)) == squeeze(tidy(answer)),
+        lambda option: text_grader.grade(Problem("", tidy(option)), answer),
+        lambda option: _equal(tidy(option), answer, options, question),
+    ]
+    matches = ([letter for letter, text in options.items() if test(text[:1000])] for test in tests)
+    return next(filter(None, matches), [])
 
 
 def _has_letter(answer: str, options: dict[str, str]) -> bool:
     return any(letter in options for letter in re.findall(r"\b[A-Z]\b", answer))
 
 
-def _spelled(option: str, answer: str) -> bool:
-    option = tidy(option[:1000])
-    return squeeze(option) == squeeze(answer) or text_grader.grade(Problem("", option), answer)
-
-
-def _equal(option: str, answer: str, options: dict[str, str]) -> bool:
+def _equal(option: str, answer: str, options: dict[str, str], question: str) -> bool:
     """In value, for plain numbers."""
-    option = tidy(option[:1000])
     # Another option's text must not pass for a label or a unit.
     rivals = (text.lower() for text in options.values() if text[:1].isalpha())
     alone = not _has_letter(answer, options) and not any(text in answer.lower() for text in rivals)
-    return bool(alone and number(option) and settle(option, answer, ""))
+    if not (alone and number(option) and settle(option, answer, "")):
+        return False
+    return not has_strange_word(option, answer, question) and suspects(option, answer, question) == []

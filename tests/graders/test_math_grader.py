@@ -24,7 +24,7 @@ PLAIN = {
     "7": (
         r"7.0 ¦ 07 ¦ +7 ¦ $7$ ¦ \(7\) ¦ **7** ¦ \boxed{7} ¦ \text{7} ¦ \$7.00 ¦ x = 7 ¦ 7. ¦ seven ¦ 7 apples ¦ 7cm"
         r" ¦ 7 m ¦ 7\,\mathrm{m}^2 ¦ 7^\circ ¦ 7th ¦ \frac{14}{2} ¦ The answer is 7. ¦ Answer: 7 ¦ ７"
-        r" ¦ She earns $7 a day. ¦ The cost of 3 pens is \boxed{7} dollars ¦ 7 more pens ¦ 7 km/h",
+        r" ¦ She earns $7 a day. ¦ The cost of 3 pens is \boxed{7} dollars ¦ 7 km/h",
         r"-7 ¦ 7.001 ¦ 6.9999999999999 ¦ 3+4 ¦ 7 \cdot 1 ¦ \sqrt{49} ¦ 3 4 ¦ 7x ¦ 7i ¦ 7 pi ¦ 7\pi ¦ 7% ¦ 7 million"
         r" ¦ 7 \text{ or more} ¦ at least 7 ¦ more than 7 ¦ not 7 ¦ It isn't 7 ¦ 5 or 7 ¦ 7 or 5 ¦ 5, 7 ¦ 7, 5"
         r" ¦ 7 (or 5) ¦ 7 (maybe) ¦ 5 or \boxed{7} ¦ \boxed{5}, \boxed{7} ¦ x > 7 ¦ \pm 7 ¦ 7 squared ¦ negative 7"
@@ -201,9 +201,56 @@ def test_algebra(gold):
         (r"Find it. $\textbf{(A)}\ 2\qquad\textbf{(B)}\ 2\sqrt2\qquad\textbf{(C)}\ 4$", "B", r"\sqrt8", "4"),
         ("Find it.", r"\text{(D) } 12", "12", "(C) 12"),
         ("If P(A) = 0.5 and P(B) = 0.2, find the larger.", "0.5", "1/2", "A"),
+        ("How many more pens has Ann?", "7", "7 more pens", "7 fewer pens"),
+        ("Eve bakes 2 trays of 8 buns. How many buns?", "16", "So she bakes 16 buns in all.", "16 buns apiece"),
+        ("Eve bakes 2 trays of 8 buns. How many buns?", "16", "2 x 8 = 16", "everything excluding 16"),
+        ("Eve doubled her 8 buns. How many has she?", "16", "“16”", "16 doubled"),
+        ("Un sac a 5 billes. Combien de billes dans 3 sacs ?", "15", "15 billes", "15 milliards"),
+        ("Un sac a 5 billes. Combien de billes dans 3 sacs ?", "15", "15", "au moins 15"),
+        ("Una torre pesa 4 toneladas. ¿Y 2 torres?", "8", "8 toneladas", "8 mil"),
+        ("У Ани 3 яблока, у Оли 4. Сколько всего?", "7", "7 яблок", "не 7"),
+        ("У Ани 3 яблока, у Оли 4. Сколько всего?", "7", "всего 7", "7 тысяч"),
+        ("每行5棵树，4行有多少棵？", "20", "20棵", "20多"),
+        ("每行5棵树，4行有多少棵？", "20", r"20\text{棵}", "20万棵"),
+        ("राम के पास 3 आम हैं, और 4 मिले। कुल?", "7", "7 आम", "7 लाख"),
+        ("राम के पास कितने आम हैं?", "1", "१", "१२"),
+        ("사탕 9개 중 2개를 먹으면 몇 개?", "7", "7개", "7만"),
+        ("In which direction does it move?", "north", "The direction is north.", "The opposite is north."),
+        ("Wie viel ist ein Achtel?", "0.125", "0{,}125", "125"),
+        ("Wie viele sind es?", "125", "125", "0{,}125"),
+        ("What is the chance?", "1/4", "1/4 ≈ 0.25", "1/4 ≈ 1/2"),
+        ("What is the chance?", "0.7", "0.70", "2/3 ≈ 0.7"),
+        ("Give the chance, rounded to one place.", "0.7", "2/3 ≈ 0.7", "2/3"),
+        (r"The sum of 2 and 5 is \_\_\_, their product \_\_\_.", "7, 10", "7 and 10", "10, 7"),
+        ("设 $a=2$，则 $a^2=$（ ），$a^3=$（ ）", "4，8", "4, 8", "8，4"),
+        ("A square has side 3. What is its area? What is its perimeter?", "9, 12", "9; 12", "12, 9"),
+        ("A square has side 3. (a) Give its area. (b) Give its perimeter.", "9, 12", "9; 12", "12, 9"),
+        ("The roots of x^2 = 9 are ___.", "3, -3", "-3, 3", "3"),
+        ("Then a is ___ and b is ___.", "a = 1, b = 2", "b = 2, a = 1", "a = 2, b = 1"),
+        ("Which is odd? A.6 B.7 C.0.5", "B", "7", "B. 6"),
+        ("哪个是奇数？A．6　B．7　C．8", "B", "7", "B. 8"),
         ("Compute $3^4$.", "81", "81", "3^4"),
         ("Factor $x^2 - 9$.", "(x-3)(x+3)", "(x+3)(x-3)", "x^2-9"),
         (r"Simplify $\dfrac{6}{8}$.", "3/4", "0.75", r"\frac68"),
+        ("Factorise ax + bx.", "x(a+b)", "(b+a)x", "xb + xa"),
+        ("Schreibe 0.35 als Bruch.", "7/20", r"\frac{7}{20}", "35/100"),
+        ("Write 52000 in scientific notation.", r"5.2 \times 10^4", "5.2 x 10^4", "52,000"),
+        ("Write 9/4 as a mixed number.", "2 1/4", r"2\frac14", "9/4"),
+        (r"Give $\pi/4$ in degrees.", r"45^\circ", "45", r"\frac{\pi}{4}"),
+        (r"Evaluate $\sin(\pi/4)$.", r"\frac{\sqrt2}{2}", r"\frac{1}{\sqrt2}", r"\sin\frac{\pi}{4}"),
+        ("Put 3x + y = 5 in slope-intercept form.", "y = -3x + 5", "y = 5 - 3x", "y + 3x = 5"),
+        ("Write y = 2x + 3 in standard form.", "2x - y = -3", "-y + 2x = -3", "y = 2x + 3"),
+        ("Expand -(x + 3).", "-x - 3", "-3 - x", "-(3 + x)"),
+        ("Expand (3x+1)(x-2).", "3x^2-5x-2", "-2-5x+3x^2", "3x(x-2)+x-2"),
+        ("Write 4 million in digits.", "4000000", "4,000,000", "4 million"),
+        ("Write twelve in digits.", "12", "12.0", "twelve"),
+        ("Simplify the ratio 10:25.", "2:5", "2 : 5", "10/25"),
+        ("Al has 3 less than Bo's 8 pens. How many has Al?", "5", "5 pens", "5 less"),
+        ("Add x + 1 to 4x.", "5x + 1", "1 + 5x", "(x + 1) + 4x"),
+        ("Work out 6/2 and 20/4.", "3, 5", "3 and 5", "6/2, 20/4"),
+        ("What is the factorial of 6?", "720", "6! = 720", "6!"),
+        ("How many subsets has a set of 10?", "1024", "2^{10}", "10^2"),
+        ("A bag has 3 red balls among 8. How likely is red?", "0.375", "3/8", "8/3"),
     ],
 )
 def test_the_question_decides(question, gold, right, wrong):
@@ -255,7 +302,7 @@ def test_python_is_not_run(tmp_path):
 
 
 def test_a_power_tower_is_a_failure_and_the_next_answer_is_graded(monkeypatch):
-    pool = Pool("agonlib.graders.math.compare", "same", seconds=2, megabytes=512, size=1)
+    pool = Pool("agonlib.graders.math.compare", "judge", seconds=2, megabytes=512, size=1)
     monkeypatch.setattr(math_grader, "POOL", pool)
     assert grade(Problem("", r"\pi"), "9^{9^{9^{9}}}") is None
     assert grade(Problem("", r"\pi"), r"1\pi") is True
@@ -317,7 +364,7 @@ def test_model_responses():
 def test_pairs_built_to_defeat_graders():
     pairs = rows("grader/hard_pairs.jsonl")
     accepted = [row["expected"] for row in pairs if grade(Problem(row["problem"], row["gold"]), row["prediction"])]
-    assert accepted.count(True) > 77 and accepted.count(False) < 3
+    assert accepted.count(True) >= 88 and accepted.count(False) <= 1
 
 
 @needs_data

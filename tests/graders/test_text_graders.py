@@ -23,6 +23,16 @@ TEXTS = {
     "the Alps": ("Alps ¦ The Alps", "the"),
     "an egg": ("egg", "a egg"),
     "Côte d'Ivoire": ("côte d’ivoire", "Cote"),
+    "A major": ("a major ¦ **A major**", "major"),
+    "__init__": ("`__init__` ¦ __init__.", "init ¦ _init_"),
+    "init": ("*init*", "__init__"),
+    "*args*": ("*args*", "args"),
+    "4": ("4.", "4!"),
+    "2³": ("2^3", "23"),
+    "東京": ("『東京』 ¦ 「東京」。", "東京都"),
+    "दिल्ली": ("दिल्ली।", "दिल"),
+    "İstanbul": ("istanbul ¦ İSTANBUL", "stanbul"),
+    "Salt & Pepper": (r"\text{Salt \& Pepper} ¦ Salt\ \&\,Pepper ¦ \text{Salt}~\&\ \text{Pepper}", "Salt Pepper"),
     "Yes": ("yes. ¦ True ¦ Yes, it is", "No ¦ Yes or no ¦ Yes, no"),
 }
 PETS = Problem("Which?", "B", options=("a dog", "a cat", "A and B", "12 fish"))
@@ -39,7 +49,13 @@ CHOICES = [
     (Problem("", "B", options=("1/2", "5 m", "5 cm")), "5 m ¦ B) 5 m", "5 cm"),
     (Problem("", "B", options=("0.5", "1/2")), "1/2", "0.5 ¦ 2/4"),
     (Problem("", "A", options=("B", "A", "O")), "A ¦ A) B", "B ¦ O"),
-    (Problem("", "B", options=("AA", "Aa", "aa")), "Aa ¦ B) Aa", "AA ¦ aa"),
+    (Problem("", "B", options=("AA", "Aa", "aa")), "Aa ¦ B) Aa", "AA ¦ aa ¦ B) AA ¦ B. aa ¦ AA (B)"),
+    (Problem("", "A", options=("x", "-x")), 'A) x ¦ A - x ¦ "A"', "A) - x ¦ A: – x ¦ A - -x"),
+    (Problem("", "A", options=("4", "5")), "A) - 4 ¦ A.4", "A) - 5 ¦ A) -4"),
+    (Problem("", "B", options=("y", "y'", "y''")), "y' ¦ B) y'", "B) y ¦ B) y''"),
+    (Problem("", "B", options=("a", "'a'", 'say "a"')), "B) 'a'", "B) a"),
+    (Problem("What is 45/9?\nA) 5\nB) 6", "A"), "5.0 ¦ A) 5", "45/9 ¦ 5 less ¦ beyond all 5 ¦ 5 mil"),
+    (Problem("Which?\nA.red B.blue", "B"), "blue ¦ B.blue", "B.red"),
     (Problem("Which?\na. red\nb. blue\nAnswer with a letter.", "b"), "B ¦ blue", "a ¦ red"),
     (Problem("The options are in a picture.", "C"), "(C) ¦ C) 7", "D ¦ C or D"),
 ]
@@ -103,6 +119,8 @@ def test_a_hedge_is_wrong_under_every_grader(grader):
         ("0011 ¦ 2024-05-01 ¦ 4 July 1776", "text"),
         ("北京 ¦ Москва", "text"),
         ("yes ¦ no", "text"),
+        ("} ] ¦ > ) ¦ )", "text"),
+        ("∞ ¦ ∅ ¦ π/2 ¦ θ", "math"),
     ],
 )
 def test_the_golds_choose_the_grader(golds, kind):

@@ -1,1 +1,1 @@
-"""The grader of mathematical answers (docs/math-grader.md)."""
+"""The grader of mathematical answers."""

@@ -98,8 +98,9 @@ def samples(*expressions: sympy.Expr) -> list[list[sympy.Expr]]:
     symbols = sorted(whole.free_symbols, key=str)
     # Variables are positive, as lengths are, unless there is a kink to be seen from both sides.
     signed = whole.has(sympy.Abs, sympy.Max, sympy.Min)
+    points = 2 * POINTS if signed else POINTS
     rng, rows = random.Random(0), []
-    for index in range(POINTS * (1 + signed) if symbols else 1):
+    for index in range(points if symbols else 1):
         point = {}
         for symbol in symbols:
             if symbol.name in ("n", "m", "k"):

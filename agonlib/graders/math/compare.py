@@ -5,22 +5,33 @@ Each rule takes two tidied texts, cuts both alike, and hands the parts back to `
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import product
 from typing import Any
 
 import sympy
 
 from agonlib.graders.math.algebra import Unreadable, equal, expression, proportional
+from agonlib.graders.math.borrowed import atoms
 from agonlib.graders.math.plain import last_place, number, rational, same_unit, settle, slack, with_unit
-from agonlib.graders.math.question import wants_order
-from agonlib.graders.math.regions import (
-    LIST,
-    RELATION,
-    in_any_order,
-    is_region,
-    same_region,
-    scalar,
-)
+from agonlib.graders.math.question import ROUNDING, wants_order
+from agonlib.graders.math.regions import LIST, RELATION, in_any_order, is_region, same_region, scalar
 from agonlib.graders.math.text import END, REMARK, enclosed, named, split, without_lead
+
+
+def judge(gold: str, answer: str, question: str, suspects: list[str]) -> bool:
+    """`suspects` are the question's formulas that the answer may be handing back. It is, if one equals the gold."""
+    if not same(gold, answer, question):
+        return False
+    value = named(gold)[1]
+    parts = {gold, *(named(item)[1] for item in items(gold)), *(sequence(value) or ("", []))[1]}
+    for formula, part in product(suspects, parts):
+        if atoms(formula) == atoms(part) or ("=" in formula and "=" not in part):
+            continue
+        with suppress(Exception):  # a question may hold any notation, and sympy fails in many ways
+            if same(part, formula, "") or same_value(part, formula, ""):
+                return False
+    return True
 
 
 def same(gold: str, answer: str, question: str) -> bool:
@@ -38,7 +49,7 @@ def same(gold: str, answer: str, question: str) -> bool:
         if ours and theirs and ours != theirs:
             return False
         if len(golds) > 1 or len(answers) > 1:
-            return same_list(golds, answers, question)
+            return same_list(golds, answers, question, ordered=not (ours or theirs) and wants_order(question, gold))
         return same_item(golds[0], answers[0], question)
     except Unreadable:
         return False
@@ -82,22 +93,18 @@ def _points(parts: list[str], question: str) -> tuple[list[str], list[str]]:
     return names, ["(" + ", ".join(point[name] for name in order) + ")" for point in points]
 
 
-def same_list(golds: list[str], answers: list[str], question: str) -> bool:
+def same_list(golds: list[str], answers: list[str], question: str, ordered: bool) -> bool:
     ours, theirs = assignments(golds), assignments(answers)
     if len(golds) == 1 or len(answers) == 1:  # "x=1, y=2" against "(1, 2)" or "(x, y) = (1, 2)"
         pairs, (names, point) = (theirs, named(golds[0])) if len(golds) == 1 else (ours, named(answers[0]))
-        order = (
-            split(names[1:-1], ",")[::2]
-            if names
-            else sorted(pairs)
-            if max(map(len, pairs), default=0) == 1
-            else list(pairs)
-        )
+        order = sorted(pairs) if all(len(name) == 1 for name in pairs) else list(pairs)
+        if names:
+            order = split(names[1:-1], ",")[::2]
         if not pairs or set(order) != set(pairs):
             return False
         joined = "(" + ", ".join(pairs[name] for name in order) + ")"
         return same(point, joined, question) if len(golds) == 1 else same(joined, point, question)
-    if bool(ours) != bool(theirs) or wants_order(question):
+    if bool(ours) != bool(theirs) or (ordered and not ours):
         return in_order(golds, answers, question)
     return in_any_order(golds, answers, lambda gold, answer: same(gold, answer, question))
 
@@ -161,7 +168,8 @@ def exact_side(text: str) -> str:
     exact, *rest = split(text, r"\\approx")
     if rest:
         decimal = with_unit(rest[-1])[0]
-        if len(rest) > 2 or not within(expression(with_unit(exact)[0]), decimal, last_place(decimal, 1) or 0.5):
+        tolerance = 0.5 if decimal.lstrip("-").isdigit() else last_place(decimal, 1)
+        if len(rest) > 2 or not within(expression(with_unit(exact)[0]), decimal, tolerance):
             raise Unreadable(text)
     return exact
 
@@ -195,7 +203,9 @@ def same_value(gold: str, answer: str, question: str) -> bool:
         if exact == (gold, answer):
             return False
         decimals = split(gold, r"\\approx")[-1], split(answer, r"\\approx")[-1]
-        return same(*exact, question) or ((exact[0] == gold or exact[1] == answer) and same(*decimals, question))
+        if exact[0] == gold:  # the answer offers two values, and the question says which of them counts
+            return same(gold, decimals[1] if ROUNDING.search(question) else exact[1], question)
+        return same(*exact, question) or (exact[1] == answer and same(*decimals, question))
 
     ours, theirs = sequence(gold), sequence(answer)
     if ours or theirs:

@@ -1,31 +1,31 @@
-"""Grade a math answer. A wrong answer that is accepted gets learned, so doubt scores 0. See docs/math-grader.md."""
+"""Grade a math answer. A wrong answer that is accepted gets learned, so doubt scores 0. See docs/reference.md."""
 
 import os
 import re
 from collections.abc import Sequence
 
+from agonlib.graders.math import borrowed
 from agonlib.graders.math.plain import is_words, number, settle
 from agonlib.graders.math.question import without_domain, without_label
-from agonlib.graders.math.text import squeeze, tidy, unboxed
+from agonlib.graders.math.text import tidy, unboxed
 from agonlib.graders.options import options_of, pick
 from agonlib.graders.workers import Pool
 from agonlib.task import Problem
 
 MAX_CHARACTERS = 1000  # of an answer
 QUESTION_CHARACTERS = 2000  # a problem's end says in which form it wants the answer
-POOL = Pool("agonlib.graders.math.compare", "same", seconds=5, megabytes=1024, size=min(4, os.cpu_count() or 1))
-
-TASK = (
-    r"(?i:simplify|expand|factor(?:i[sz]e)?|evaluate|compute|calculate|express|convert|denominator|whatis|valueof)"
-    r"(?:the|following|expression|product|fraction|completely|andsimplify|of|:)*"
+POOL = Pool("agonlib.graders.math.compare", "judge", seconds=5, megabytes=1024, size=min(4, os.cpu_count() or 1))
+CUT_OFF = re.compile(
+    r"(?:(?<![\^])[-+]|[=/^_,\\]|\\(?:frac|sqrt|cdot))$|\\frac\{[^{}]*\}(?! ?[{\w\\])|\\(?:frac|sqrt)\{\}"
 )
+BAD_CELL = re.compile(r"(?i)nan|null|n/a|unknown|missing|#[a-z/0]+[!?]?|\d{4}-\d\d-\d\d")  # a date was 1/2 once
 
 
 def grade(problem: Problem, answer: str) -> bool | None:
     """Whether the answer is the problem's gold. None if the grader ran out of time or memory, or crashed."""
     golds = [problem.answer, *problem.accepted]
     if (options := options_of(problem)) and (right := pick(problem.answer, options)):
-        if (picked := pick(answer, options)) is not None:
+        if (picked := pick(answer, options, problem.text)) is not None:
             return picked == right
         golds = [options[right]]
     verdicts = [_same(gold, answer, problem.text[-QUESTION_CHARACTERS:]) for gold in golds]
@@ -40,17 +40,11 @@ def _same(gold: str, answer: str, question: str) -> bool | None:
         return False
     gold, answer = without_label(gold, answer, question)
     verdict = settle(gold, answer, question)
-    if verdict is None:
-        verdict = POOL.call(gold, answer, question)
-    return verdict and not copied(gold, answer, question)
-
-
-def copied(gold: str, answer: str, question: str) -> bool:
-    """Asked to simplify or compute an expression, a model could hand it back: equal in value, and no answer."""
-    gold, answer = squeeze(gold), squeeze(answer)
-    if gold == answer or answer.isalnum():
+    if verdict is False or borrowed.has_strange_word(gold, answer, question):
         return False
-    return bool(re.search(TASK + re.escape(answer) + r"(?![-+/^_!(\\\d]|\.\d)", squeeze(tidy(question))))
+    if (suspects := borrowed.suspects(gold, answer, question)) is None:
+        return False
+    return True if verdict and not suspects else POOL.call(gold, answer, question, suspects)
 
 
 def unreadable(golds: Sequence[str]) -> list[int]:
@@ -61,7 +55,7 @@ def unreadable(golds: Sequence[str]) -> list[int]:
     """
     tidied = {gold: tidy(unboxed(gold)) if len(gold) <= MAX_CHARACTERS else "" for gold in set(golds)}
     if any(text and not number(text) and not is_words(text) for text in tidied.values()):
-        POOL.call("1", "1", "")  # a broken install shows now, and not in the middle of training
+        POOL.call("1", "1", "", [])  # a broken install shows now, and not in the middle of training
     bad = {gold for gold, text in tidied.items() if malformed(text)}
     return [index for index, gold in enumerate(golds) if gold in bad]
 
@@ -71,16 +65,8 @@ def malformed(gold: str) -> bool:
     return (
         not re.search(r"[^\W_]", gold)
         or braces.count("{") != braces.count("}")
-        or len(re.findall(r"[(\[\])]", gold)) % 2 == 1
-        and not is_words(gold)
+        or (len(re.findall(r"[(\[\])]", gold)) % 2 == 1 and not is_words(gold))
         or gold.count(r"\begin") != gold.count(r"\end")
-        or bool(
-            re.search(
-                r"(?:(?<![\^])[-+]|[=/^_,\\]|\\(?:frac|sqrt|cdot))$|\\frac\{[^{}]*\}(?! ?[{\w\\])|\\(?:frac|sqrt)\{\}",
-                gold,
-            )
-        )
-        or bool(re.fullmatch(r"(?i)nan|null|n/a|unknown|missing|#[a-z/0]+[!?]?", gold))  # what is left in a bad cell
-        or bool(re.fullmatch(r"\d{4}-\d\d-\d\d", gold))  # a spreadsheet makes a date of 1/2
+        or bool(CUT_OFF.search(gold) or BAD_CELL.fullmatch(gold))
         or len(re.findall(r"(?<![\\A-Za-z{])[A-Za-z]{2,}", gold)) > 20
     )

@@ -8,6 +8,7 @@ from agonlib.graders.math.question import wanted_units, wants_percent
 from agonlib.graders.math.text import (
     HEDGE,
     LETTER_UNITS,
+    OTHER_SCRIPT,
     SMALL_NUMBERS,
     harmless,
     is_word,
@@ -49,12 +50,13 @@ def with_unit(text: str) -> tuple[str, str]:
     text = re.sub(r"(?<=\d) ?(?:\^\{ ?)?(?:st|nd|rd|th)\b(?: ?\})?", "", text)
     if based := re.fullmatch(r"(\d+)_\{(\d+)\}", text):
         return based[1], f"base{based[2]}"
-    for match in re.finditer(r"(?:(?<=\S) (?:an? |\(|/ ?)?|(?<=\d)/?)([A-Za-z]{2,})", text):
+    for match in re.finditer(r"(?:(?<=\S) (?:an? |\(|/ ?)?|(?<=\d)/?)([^\W\d_]{2,}|" + OTHER_SCRIPT + ")", text):
         value, unit = text[: match.start()], text[match.start() :].strip()
         if match[1] in ("mg", "mi", "hr", "am", "pm") and not re.search(r"\d $", text[: match.start(1)]):
             break  # a product, as in 3mg or \pi hr^2
-        if match[1].lower().removesuffix("s") in UNITS or (match[0][0] in " /" and is_word(match[1])):
-            if re.fullmatch(r"(?:[A-Za-z /.,'!()-]|\^\{[23]\})+", unit) and harmless(unit):
+        apart = match[0][0] in " /" or not match[1].isascii()
+        if match[1].lower().removesuffix("s") in UNITS or (apart and is_word(match[1])):
+            if re.fullmatch(rf"(?>[^\W\d_]|{OTHER_SCRIPT}|[ /.,'!()-]|\^\{{[23]\}})+", unit) and harmless(unit):
                 return value.strip(), unit
             break
     return text, ""
@@ -152,7 +154,7 @@ def same_number(gold: Number, answer: Number, question: str) -> bool:
             asked = wants_percent(question, large=abs(gold.value) >= 1)
         else:
             asked = bool(re.search(rf"(?i)\b(?:in|many|of) {scale}", question))
-        if asked or (gold.scale == "%" and gold.face == answer.face):
+        if asked or (gold.scale == "%" and gold.face == answer.face and abs(gold.face) >= 1):
             return gold.face == answer.face
     if gold.value == answer.value:
         return True
@@ -186,7 +188,7 @@ def same_words(gold: str, answer: str) -> bool:
     if len(key(gold)) == 1:
         # A choice may be followed by its text, but not by another choice.
         choice = re.fullmatch(r"(?i:option |choice )?\(?([A-Z]|(?<=\()[a-z])(?:[).:](.*))?", without_lead(answer))
-        rest = choice and choice[2] or ""
+        rest = (choice[2] or "") if choice else ""
         lone = not HEDGE.search(rest) and not re.search(r"\b[A-J]\b|\([a-j]\)", rest)
         return bool(choice and choice[1].lower() == key(gold) and lone)
     return key(gold) in (key(answer), key(without_lead(answer)))

@@ -30,6 +30,12 @@ UNPLACED = re.compile(
 PLACES = re.compile(
     r"\b(?:the|its|their) (?:[a-z-]+,? ){1,3}and [a-z]{3}|(?<![\w\\])[a-z]\$?,? and \$?[a-z]\b|coordinates"
 )
+# Blanks to fill in, and the parts of a question.
+SLOT = re.compile(
+    r"(?:\\?_){2,}|\\underline|\\square|□|(?i:\[blank\])|[(（](?:\s|\\q?quad|\\[ ,;])+[)）]|[?？](?![?？])"
+    r"|(?<![\w\\)])[(（](?:[1-4a-d]|i{1,3})[)）](?= ?[^\W\d_])"
+)
+ROUNDING = re.compile(r"(?i)\b(?:round\w*|nearest|decimal|significant|approximate\w*|estimate|correct to|d\.?p)\b")
 PERCENT = r"(?:\\?%|per ?cent)"
 # One quantity under a name that is no letter: |z|, [ABC], \sin A, P(X > 1), dy/dx, a ratio of two lengths.
 QUANTITY = re.compile(
@@ -55,12 +61,14 @@ def requests(question: str) -> list[str]:
     return [s[verb.start() :].lstrip(",:; ") for s in sentences if (verb := VERB.search(s))] or [question]
 
 
-def wants_order(question: str) -> bool:
+def wants_order(question: str, gold: str) -> bool:
     asked = [CONDITION.sub("", request) for request in requests(question)]
     if re.search(r"any order|order does(?: not|n't) matter", question):
         return False
-    places = any(map(PLACES.search, asked)) and not any(map(UNPLACED.search, asked))
-    return places or any(map(ORDERED.search, asked))
+    places = (";" in gold or any(map(PLACES.search, asked))) and not any(map(UNPLACED.search, asked))
+    slots = SLOT.findall(question)
+    asks = sum(slot in "?？" for slot in slots)  # a blank before a question mark is one place, not two
+    return places or max(asks, len(slots) - asks) > 1 or any(map(ORDERED.search, asked))
 
 
 def wants_percent(question: str, large: bool) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 from agonlib.boxes import boxes, final_box, replace_boxes
 
@@ -15,6 +16,7 @@ SYMBOLS = str.maketrans(
     | {"€": "", "£": "", "¥": "", "₹": "", "’": "'", "。": ".", "\u200b": "", "`": ""}
 )
 LETTER_UNITS = {"m": "meter", "g": "gram", "s": "second", "h": "hour", "L": "liter", "N": "newton", "J": "joule"}
+OTHER_SCRIPT = r"(?!\d)[\u0400-\u1fff\u3040-\ud7ff]"  # than Latin and Greek, in which variables are written
 END = r"(?![A-Za-z])"
 ARGUMENT = r"(?:\{(?:[^{}]|\{[^{}]*\})*\}|\\[A-Za-z]+|\w)"
 
@@ -25,6 +27,8 @@ def braced(argument: str) -> str:
 
 SPELLINGS = [  # applied in order
     (r"(?<!\\)\\\\(?=frac|sqrt|pi\b)", r"\\"),  # escaped twice
+    (r"""^\s*["“'「](.+)["”'」]\.?\s*$""", r"\1"),
+    (r"(?<=\b0)\{,\}|(?<=\d)\{,\}(?=\d)(?!\d{3}(?!\d))", "."),  # a decimal comma
     (r"(?<=\d)(?:,\\!\s*|\{,\}|\\[, ])(?=\d{3}(?!\d))", ""),  # thousands
     (r"^\\\$ ?([\d,]*\.?\d+)$", r"\1 dollars"),
     (r"\\\\", r" \\newrow "),
@@ -41,7 +45,7 @@ SPELLINGS = [  # applied in order
     (rf"<=|>=|\\lt{END}|\\gt{END}", lambda m: {"<=": r"\le ", ">=": r"\ge ", r"\lt": "<", r"\gt": ">"}[m[0]]),
     (r"(?<![\dnkm)}])!=|=/=|<>|\\not ?=", r"\\ne "),  # but 5!=120 is a factorial
     (r"\*\*", "^"),
-    (rf"\\times{END}|(?<![\^{{])\*|(?<=\d) x (?=10\^)", r"\\cdot "),
+    (rf"\\times{END}|(?<![\^{{])\*|(?<=\d) ?x ?(?=10\^|\d[^=a-wyz]*=)", r"\\cdot "),
     (rf"\\[lr]?vert{END}|\\mid{END}", "|"),
     (r"\\varnothing|\\\{\s*\\\}", r"\\emptyset "),
     (r"\\backslash", r"\\setminus "),
@@ -59,6 +63,7 @@ SPELLINGS = [  # applied in order
 ]
 
 
+@lru_cache(maxsize=4096)
 def tidy(text: str) -> str:
     """One spelling for delimiters, spacing, fonts, Unicode and typed math such as sqrt(2)."""
     if not text.isascii():
@@ -116,6 +121,8 @@ def is_word(token: str) -> bool:
     if token.lower() in {"is", "no", "of", "to", "in", "on", "so", "it", "he", "we", "be", "by", "or", "if", "at"}:
         return True
     lower = token.lower()
+    if re.search(OTHER_SCRIPT, token):
+        return True
     return len(token) > 2 and bool(re.search("[aeiou]|[^xy]y", lower)) and not re.fullmatch("[abc]+d?[xyz]*", lower)
 
 
@@ -134,9 +141,9 @@ MODIFIER = re.compile(
     r"|(?:hundred|thousand|[mb]illion|trillion|dozen|ten|third|four|fif|six|seven|eigh|nin)(?:th)?s?"
     r"|half|halves|grand(?! total)|lakhs?|crores?"
     r"|not|no|never|cannot|neither|wrong|incorrect|except|but|than|at (?:least|most)|up to|over|under|above|below"
-    r"|between|beyond|exceeds?|and (?:up|more|others|so on|higher|lower)|onwards?|plus|minus|negative|twice|double"
-    r"|triple|squared|cubed|factorial|roots? of|(?:square|cube|reciprocal|inverse) of|powers?|multiples?|divis\w+"
-    r"|factors of|mod|modulo|percent|for (?:all |every |each )?(?:even|odd|prime) [a-z])\b",
+    r"|between|beyond|exceeds?|and (?:up|more|others|so on|higher|lower)|onwards?|plus|minus|negative|twice|doubled?"
+    r"|tripled?|halved|squared|cubed|factorial|roots? of|(?:square|cube|reciprocal|inverse) of|powers?"
+    r"|multiples?|divis\w+|factors of|mod|modulo|percent|for (?:all |every |each )?(?:even|odd|prime) [a-z])\b",
     re.IGNORECASE,
 )
 # "for all x", "where C is a constant", ", k in Z": remarks that name no value.
@@ -156,7 +163,7 @@ def without_lead(text: str) -> str:
     parts = re.split(r"\b(?:is|are|was|equals)\b(?: equal to\b)?:?|(?<=[A-Za-z]{2}) ?:", text)
     if len(parts) == 2 and re.match(r"[A-Za-z\\]", text) and parts[1].strip() and harmless(parts[0]):
         text = parts[1].strip()
-    lead = re.match(r"(?:[A-Za-z']+,? )*([A-Za-z]{2,}),? (?=[-+.\d\\(\[]|[a-z] ?[=<>\\(])", text)
+    lead = re.match(r"(?:(?:[^\W\d_]|')+,? )*([^\W\d_]{2,}),? (?=[-+.\d\\(\[]|[a-z] ?[=<>\\(])", text)
     listed = lead and re.fullmatch(r"(?i)(?!so|thus|hence|then|there|yes|alto|over|\w+ly)\w+, ", lead[0])  # "none, 7"
     if lead and is_word(lead[1]) and harmless(lead[0]) and not listed:
         text = text[lead.end() :]
