@@ -109,7 +109,10 @@ def _read(source: str, convert: Convert, tally: Tally) -> Splits:
 
 def content(problem: Problem) -> str:
     """What copies of a problem share, whatever their letter case, their spacing and the order of their options."""
-    text, options = problem.text, list(options_of(problem).values())
+    text = problem.text
+    options = (
+        list(options_of(problem).values()) if re.search(r"[Bb] ?[).:\]．、）]", text) else []
+    )  # a quick look first
     end = len(text)
     for option in reversed(options):
         end = max(text.rfind(option, 0, end), 0)
@@ -117,7 +120,7 @@ def content(problem: Problem) -> str:
         rest = text[text.rfind(options[-1]) + len(options[-1]) :]
         text = "|".join([text[:end], *sorted(options), rest])
     whole = "|".join([*(words for _, words in problem.before), text, problem.image.digest if problem.image else ""])
-    return re.sub(r"(?<!\w) | (?!\w)", "", " ".join(whole.casefold().split()))  # 1 23 is not 12 3
+    return re.sub(r" (?:(?<!\w )|(?!\w))", "", " ".join(whole.casefold().split()))  # 1 23 is not 12 3
 
 
 def _gold(problem: Problem) -> str:

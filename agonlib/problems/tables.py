@@ -26,8 +26,8 @@ MAX_ROWS = 5_000_000
 MAX_PIECE = 256 * 2**20  # characters parsed at once: a line, or a JSON document that spans lines
 MAX_CELL = 16 * 2**20  # characters in a CSV or TSV cell, which may hold all of a problem's tests
 # Unicode, and the code pages that Windows saves in. Among all encodings, a short file often fits a rare one best.
-ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "big5hkscs")
-ENCODINGS += tuple(f"cp{page}" for page in (874, 932, 949, *range(1250, 1259)))
+UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+ENCODINGS = (*UNICODE, "gb18030", "big5hkscs", *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1259))))
 SPACE = re.compile(r"\s*")
 
 
@@ -149,7 +149,8 @@ class _Shifts:
         rows = self.kinds.total()
         for where, kind, mid_sentence, mid_number in self.full:
             rare = 2 * self.kinds[kind] <= rows
-            if mid_sentence or (rare and (mid_number and kind == "number" or 2 * self.kinds["absent"] >= rows)):
+            odd = (mid_number and kind == "number") or 2 * self.kinds["absent"] >= rows
+            if mid_sentence or (rare and odd):
                 yield where
 
 

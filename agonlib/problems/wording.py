@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 from agonlib.problems import images
-from agonlib.problems.rows import Row, Tally, Unusable, filled, nested, tidy
+from agonlib.problems.rows import Row, Tally, Unusable, column, filled, nested, tidy
 from agonlib.task import Turns
 
 CHATS = ("prompt", "messages", "conversations", "conversation", "chat")
@@ -77,7 +77,7 @@ def _turns(row: Row, name: str, messages: list[Any], tally: Tally) -> tuple[Turn
             if not all(isinstance(part, dict) and part.get("text") for part in content):
                 raise Unusable(row, "with a message that is not text alone", "put a picture in a column named 'image'")
             content = "\n".join(str(part["text"]) for part in content)
-        if (role := ROLES.get(str(message.get("role", message.get("from"))).lower())) is None:
+        if (role := ROLES.get(column(str(message.get("role", message.get("from")))))) is None:
             raise Unusable(row, "with a message whose role is not system, user or assistant")
         if text := _flat(row, name, content):
             turns.append((role, text))

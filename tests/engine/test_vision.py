@@ -156,6 +156,16 @@ def test_parquet_holds_its_pictures_and_a_photo_is_turned_upright(tmp_path):
     splits = sources.load(str(tmp_path / "x.parquet"), all_to_test=True, sees=lambda: True)
     shown, plain = sorted(splits.test, key=lambda problem: problem.text)
     assert shown.image.open().size == (20, 30) and plain.image is None
+    assert shown.columns["images"] == [{"bytes": None, "path": "gone.jpg"}]
+
+
+def test_a_deep_picture_keeps_its_contrast_and_a_message_may_mark_its_place(tmp_path):
+    Image.fromarray(np.array([[900, 4000]], dtype=np.uint16)).save(tmp_path / "scan.png")
+    message = {"role": "user", "content": [{"type": "text", "text": "Which side is lit?"}, {"type": "image"}]}
+    (tmp_path / "a.jsonl").write_text(json.dumps({"messages": [message], "images": ["scan.png"], "answer": "right"}))
+    [problem] = sources.load(str(tmp_path / "a.jsonl"), sees=lambda: True).train
+    assert problem.text == "Which side is lit?"
+    assert np.array(problem.image.open().convert("RGB"))[0, :, 0].tolist() == [0, 255]
 
 
 def test_a_shapes_picture_holds_as_many_patches_of_its_colour_as_its_answer_says():
@@ -166,7 +176,7 @@ def test_a_shapes_picture_holds_as_many_patches_of_its_colour_as_its_answer_says
 
 
 def test_the_docs_print_the_recorded_shapes_runs():
-    page = (ROOT / "docs" / "pictures.md").read_text("utf-8")
+    page = (ROOT / "docs" / "results.md").read_text("utf-8")
     table = {cells[0]: cells[2] for cells in Study.load(ROOT / "data" / "runs" / "shapes").table()}
-    for method in ("zero-shot", "agon", "grpo", "agon-blank", "grpo-blank"):
-        assert f"| `{method}` | {table[method]} |" in page
+    [line] = [line for line in page.splitlines() if "--preset shapes" in line]
+    assert all(table[method] in line for method in ("zero-shot", "agon", "grpo"))

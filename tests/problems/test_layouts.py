@@ -1,5 +1,6 @@
 """Every part of a problem reaches the model, and whatever does not is named."""
 
+import itertools
 import json
 import shutil
 from dataclasses import replace
@@ -10,8 +11,9 @@ from conftest import ROOT, refusal
 import eval as evaluate
 from agonlib.errors import UserError
 from agonlib.measure import dry_run, rescore
-from agonlib.problems import sources, tasks
+from agonlib.problems import kinds, sources, tasks
 from agonlib.settings import Settings
+from agonlib.store import resuming
 from agonlib.store.runs import Run
 from agonlib.task import Problem
 
@@ -55,12 +57,16 @@ def save(tmp_path):
         {"C": "blue", "A": "red", "B": "green", "D": "", "answer": "B"},
         {"Option 1": "red", "Option 2": "green", "Option 3": "blue", "Correct answer": 2},
         {"choice_a": "red", "choice_b": "green", "choice_c": "blue", "answer": "choice_b"},
+        {"Answer 1": "red", "Answer 2": "green", "Answer 3": "blue", "Correct": 2},
+        {"options": COLOURS, "answer": None, "label": "B"},
+        {"question": {"stem": "Grass?", "choices": COLOURS}, "answerKey": "B"},
+        {"question": {"text": "Grass?", "options": COLOURS, "answer": "B"}, "id": 1},
     ],
 )
 def test_options(save, row):
     expected = Problem("Grass?\nA) red\nB) green\nC) blue", "B", options=tuple(COLOURS))
     assert sources.read_problems(save({"question": "Grass?"} | row)) == [expected]
-    assert tasks.read_questions(save({"question": "Grass?"} | row), Settings()) == [replace(expected, answer="")]
+    assert sources.read_questions(save({"question": "Grass?"} | row)) == [replace(expected, answer="")]
 
 
 @pytest.mark.parametrize(
@@ -73,6 +79,11 @@ def test_options(save, row):
         ({"choices": COLOURS, "answer": "A, C"}, "not one of its options"),
         ({"choices": COLOURS, "answer": ["A", "C"]}, "several right options"),
         ({"choices": ["red", "", "blue"], "answer": "C"}, "has an empty one"),
+        ({"answer": [5, 5]}, "may be one answer"),
+        ({"answer": [5, 5.0]}, "may be one answer"),
+        ({"answer": ["up", "down", "up"]}, "may be one answer"),
+        ({"answer": {"target": 24, "cards": [4, 6]}}, "object with several parts"),
+        ({"target": 24, "nums": [4, 6]}, "number to reach"),
         ({"answer": "Not found"}, "placeholder"),
         ({"answer": "\\text{Proof.}"}, "placeholder"),
         ({"answer": "She buys 3 + 4 = 7 pens in all"}, "marks no final one"),
@@ -101,14 +112,77 @@ def turns(role, content, **texts):
         ({"instruction": "Count.", "Story": "Two cats.", "question": "Cats?"}, "Count.\n\nTwo cats.\n\nCats?"),
         ({"table": [["a", 1], ["b", 2]], "question": "Sum?"}, "a | 1\nb | 2\n\nSum?"),
         ({"passage": ["One.", "Two."], "query": "Sum?"}, "One.\nTwo.\n\nSum?"),
-        ({"messages": turns("role", "content", system="Be brief. A is 2.", user="A?")}, "A is 2.\n\nA?"),
-        ({"prompt": turns("role", "content", system="Put it in \\boxed{}.", user="A?")}, "A?"),
-        ({"conversations": turns("from", "value", system="A is 2.", human="A?", gpt="2")}, "A is 2.\n\nA?"),
+        ({"question": "Add 3 and 4.", "a": 3, "b": 4}, "Add 3 and 4."),
         ({"question": "Half \ud83d of it?"}, "Half \ufffd of it?"),
     ],
 )
 def test_every_part_of_a_problem_is_kept(save, row, text):
     assert sources.read_problems(save(row | {"answer": "2"})) == [Problem(text, "2")]
+
+
+RULES = "Be brief. Prices are in pence, so put pence in \\boxed{}.\n<answer>\n...\n</answer>"
+SHOT = turns("role", "content", user="B?", assistant="3")
+
+
+@pytest.mark.parametrize(
+    ("row", "before"),
+    [
+        ({"System": RULES, "question": "A?"}, [("system", RULES)]),
+        ({"messages": turns("role", "content", **{"Developer ": RULES}, user="A?")}, [("system", RULES)]),
+        ({"conversations": turns("from", "value", system=RULES, human="A?", gpt="2")}, [("system", RULES)]),
+        (
+            {"system_prompt": RULES, "prompt": SHOT + turns("role", "content", user="A?")},
+            [("system", RULES), ("user", "B?"), ("assistant", "3")],
+        ),
+    ],
+)
+def test_a_system_prompt_and_earlier_turns_stay_whole_and_in_their_roles(save, caplog, row, before):
+    assert sources.read_problems(save(row | {"answer": "2"})) == [Problem("A?", "2", before=tuple(before))]
+    assert "a format of their own" in caplog.text
+
+
+def test_rows_that_differ_only_in_their_system_prompt_are_different_problems(save):
+    splits = sources.load(save(*[{"system": f"A is {n}.", "question": "A?", "answer": n} for n in range(60)]))
+    assert len(splits.everything) == 60 and min(len(splits.test), len(splits.validation)) > 1 and not splits.notes
+
+
+@pytest.mark.parametrize("variant", ["options", "options in the text", "manner"])
+def test_a_question_in_several_guises_stays_in_one_split(save, variant):
+    rows = []
+    for n, turn in itertools.product(range(30), range(3)):
+        options = COLOURS[turn:] + COLOURS[:turn]
+        row = {"question": f"Flag {n}?", "answer": "ABC"[options.index("red")], "id": n}
+        if variant == "options in the text":
+            row["question"] += " (A) {} (B) {} (C) {}".format(*options)
+        else:
+            row |= {"choices": options} if variant == "options" else {"system": f"Use {turn} words.", "answer": "red"}
+        rows.append(row)
+    splits = sources.load(save(*rows))
+    ids = [{problem.columns["id"] for problem in part} for part in (splits.train, splits.validation, splits.test)]
+    assert all(ids) and sum(map(len, ids)) == 30
+
+
+def test_data_with_no_gold_answers_needs_a_reward_function(save):
+    rows = [{"prompt": f"Rhyme {n}.", "Lines": n, "tone": {"warmth": 0.5, "tags": ["7", None]}} for n in range(9)]
+    with pytest.raises(UserError, match="an answer column .* or a reward function"):
+        sources.load(path := save(*rows))
+    problems = sorted(sources.load(path, need_gold=False).everything, key=lambda problem: problem.text)
+    assert problems == [Problem(row["prompt"]) for row in rows]
+    assert [p.columns for p in problems] == rows == [p.columns for p in sources.read_questions(path)]
+    assert sources.load(save(rows[0] | {"answer": 4}, rows[1]), need_gold=False).everything == [
+        Problem("Rhyme 0.", "4")
+    ]
+
+
+def test_an_empty_answer_gives_way_to_a_solution_and_not_to_a_topic(save):
+    row = {"question": "Q?", "answer": "", "label": "algebra"}
+    splits = sources.load(save(row, row | {"solution": "So \\boxed{4}."}))
+    assert splits.everything == [Problem("Q?", "4")] and "no answer: 1" in splits.notes[0]
+
+
+def test_essays_for_golds_get_a_note(save):
+    task = kinds.task_for(sources.load(save({"question": "Why?", "answer": "Because it rains there often. " * 6})))
+    assert "too long to be matched word for word" in task.splits.notes[-1]
 
 
 @pytest.mark.parametrize(
@@ -122,6 +196,10 @@ def test_every_part_of_a_problem_is_kept(save, row, text):
         ({"text": ["Oslo", "Oslo", "in Oslo"], "answer_start": [3, 3, 0]}, ["Oslo", "in Oslo"]),
         (["1/2", "0.5", "half"], ["1/2", "0.5", "half"]),
         ("[1, 2]", ["[1, 2]"]),
+        ("Love, The Answer Is You", ["Love, The Answer Is You"]),
+        ("the answer is blowing", ["the answer is blowing"]),
+        ("The answer is Oslo.", ["Oslo"]),
+        ({"target": ["Oslo"]}, ["Oslo"]),
     ],
 )
 def test_golds(save, answer, golds):
@@ -143,7 +221,12 @@ def test_new_fields_enter_the_digest_only_where_they_are_set():
 
 def test_questions_alone_keep_their_order_and_their_repeats(tmp_path):
     (path := tmp_path / "a.csv").write_text('Question\nIf x=1, x?\n"Two, too?"\nIf x=1, x?\n')
-    assert [p.text for p in tasks.read_questions(str(path), Settings())] == ["If x=1, x?", "Two, too?", "If x=1, x?"]
+    assert [p.text for p in sources.read_questions(str(path))] == ["If x=1, x?", "Two, too?", "If x=1, x?"]
+
+
+def test_a_question_that_lists_column_names_is_no_header(tmp_path):
+    (path := tmp_path / "a.csv").write_text("Prompt\nOne?\nWhich is longest: input, output, question, answer\n")
+    assert len(sources.read_questions(str(path))) == 2
 
 
 def test_a_whole_file_is_scored_once_under_the_runs_grader_and_instruction(save):
@@ -185,6 +268,6 @@ def test_saved_responses_get_a_grader_in_the_same_way(save, capsys):
 @pytest.mark.parametrize("change", [{"task": "text"}, {"problems": {"digest": "1"}}])
 def test_a_released_run_whose_file_is_now_read_otherwise_is_not_resumed(tmp_path, change):
     run = Run(shutil.copytree(ROOT / "tests" / "release" / "cut", tmp_path / "run"))
-    run.begin(run.settings, run.config)
+    resuming.go_on(run, run.settings, run.config)
     with pytest.raises(UserError, match="other problems or another grader .* the Agon that began it"):
-        run.begin(run.settings, run.config | change)
+        resuming.go_on(run, run.settings, run.config | change)

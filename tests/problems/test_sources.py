@@ -43,7 +43,7 @@ def parts(splits):
 
 
 def chat(text):
-    return [{"role": "system", "content": "Be brief."}, {"role": "user", "content": text}]
+    return [{"role": "user", "content": text}]
 
 
 @pytest.fixture(autouse=True)
@@ -100,9 +100,9 @@ def test_layouts(tmp_path, suffix, row, expected):
         'Q?\n\nRemember to put your answer on its own line after "Answer:".',
     ],
 )
-def test_other_recipes_instructions_are_removed(tmp_path, prompt):
+def test_another_recipes_instruction_stays_and_gets_a_note(tmp_path, prompt):
     splits = load(write(tmp_path / "a.jsonl", [{"prompt": chat(prompt), "answer": "1"}]))
-    assert splits.train == [Problem("Q?", "1")] and "instruction" in splits.notes[0]
+    assert splits.train == [Problem(prompt, "1")] and "format of their own" in splits.notes[0]
 
 
 def test_a_problems_own_instruction_stays(tmp_path):
@@ -136,7 +136,7 @@ def test_doubtful_answers_are_kept_and_reported(tmp_path, caplog, answer, delimi
         ({"question": "Q?", "answer": "\frac{1}{2}"}, "lost a backslash"),
         ({"question": "Q?", "answer": ["1", "2"]}, "list of answers"),
         ({"question": "Q?", "solution": "We add the one to the other and so we get 3."}, "no boxed answer"),
-        ({"prompt": chat("A?") + chat("B?"), "answer": "1"}, "one user message"),
+        ({"prompt": [*chat("A?"), {"role": "tool", "content": "1"}], "answer": "1"}, "whose role"),
         ({"description": "Add.", "tests": {"input": [], "output": []}}, "no tests"),
         ({"description": "Add.", "tests": TESTS, "input_file": "input.txt"}, "standard streams"),
     ],
@@ -153,16 +153,34 @@ def test_an_unusable_row_is_counted_or_refused(tmp_path, row, reason):
     ("row", "message"),
     [
         ({"title": "Q?", "answer": "1"}, "line 1: no column for the problem"),
-        ({"question": "Q?", "label": True}, "line 1: no answer and no tests"),
+        ({"question": "Q?", "label": True}, "no row has a gold answer"),
         ({"question": "Q?", "tests": {"input": ["1", "2"], "output": ["1"]}}, "line 1: 'tests' does not pair"),
         ({"question": "Q?", "tests": TESTS, "time_limit": 2000}, "line 1: 'time_limit'"),
         ({"question": "Q" * 1_000_001, "answer": "1"}, "line 1: 'question' is over the limit"),
-        ({"question": "Q?", "answer": ""}, "no usable problems; .*no answer"),
+        ({"question": "Q?", "answer": ""}, "no row has a gold answer"),
     ],
 )
 def test_a_wrong_layout_is_refused(tmp_path, row, message):
     with pytest.raises(UserError, match=message):
         load(write(tmp_path / "a.jsonl", [row]))
+
+
+def test_a_line_that_ends_before_its_answer_is_refused(tmp_path):
+    (tmp_path / "a.csv").write_text("question,answer\nOne?,1\nAl has 2.\nHow many?,2\n")
+    with pytest.raises(UserError, match="line 3: .* spans lines"):
+        load("a.csv")
+
+
+@pytest.mark.parametrize("suffix", [".jsonl", ".parquet"])
+def test_a_problem_keeps_its_row(tmp_path, suffix):
+    row = {"Prompt": chat("Q?"), "answer": 3, "weight": 0.25, "code": "007", "extra": {"ok": True, "n": [1, 2]}}
+    assert json.dumps(load(write(tmp_path / f"a{suffix}", [row])).train[0].columns) == json.dumps(row)
+
+
+def test_spacing_between_digits_tells_problems_apart(tmp_path):
+    for name, questions in ("train", ["Join 4 56", "join  45 6"]), ("test", ["Join 45 6"]), ("valid", ["Q?"]):
+        write(tmp_path / f"set/{name}.jsonl", [{"question": question, "answer": "1"} for question in questions])
+    assert [problem.text for problem in load("set").train] == ["Join 4 56"]
 
 
 def test_a_choice_between_columns_is_reported(tmp_path):

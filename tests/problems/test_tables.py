@@ -14,7 +14,7 @@ WANTED = {"question", "answer"}
 
 def read(folder, name, content, tally=None):
     (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return list(tables.read_rows(str(folder / name), WANTED, tally))
+    return list(tables.read_rows(str(folder / name), WANTED, tally or tables.Tally()))
 
 
 def pairs(rows):
@@ -40,7 +40,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
 ROWS = [{"Question": "One?", "answer": "1"}, {"Question": "Two?", "answer": "2"}]
 
 
-@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl", "a.txt"])
 @pytest.mark.parametrize(
     "content",
     [
@@ -100,7 +100,7 @@ def test_a_bad_file_gets_one_line_that_names_it(tmp_path, name, content, message
     ("limit", "name"),
     [
         ("MAX_FILE", "a.csv"),
-        ("_MAX_TEXT", "a.csv"),
+        ("MAX_TEXT", "a.csv"),
         ("MAX_ROWS", "a.csv"),
         ("MAX_CELL", "a.csv"),
         ("MAX_PIECE", "a.csv"),
@@ -114,14 +114,24 @@ def test_limits(tmp_path, monkeypatch, limit, name):
         read(tmp_path, name, content)
 
 
-def test_parquet_reads_only_wanted_columns_and_does_not_widen_floats(tmp_path):
+def test_parquet_does_not_widen_floats_and_can_skip_the_other_columns(tmp_path):
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     table = pa.table({"Question": ["Q"], "answer": pa.array([0.1], pa.float32()), "r1_solution_1": ["long"]})
     pq.write_table(table, tmp_path / "a.parquet")
-    [row] = tables.read_rows(str(tmp_path / "a.parquet"), WANTED)
+    tally = tables.Tally()
+    tally.keeps_columns = False
+    [row] = tables.read_rows(str(tmp_path / "a.parquet"), WANTED, tally)
     assert row.cells == {"question": "Q", "answer": "0.1"} and row.where.endswith("row 1")
+    assert list(row.record) == ["Question", "answer"]
+
+
+@pytest.mark.parametrize("question", ["Is {} ÷ 4 whole?", "{} × 2 ÷ 4", "{} ± 1?", "Expand PQ+QRP-RP for {}."])
+def test_a_lone_sign_is_not_taken_for_another_script(tmp_path, question):
+    rows = [(question.format(n), "1") for n in range(40)]
+    content = "question,answer\n" + "".join(f"{text},{answer}\n" for text, answer in rows)
+    assert pairs(read(tmp_path, "a.csv", content.encode("cp1252"))) == rows
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])

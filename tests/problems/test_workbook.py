@@ -4,6 +4,8 @@ import zipfile
 
 import openpyxl
 import pytest
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
 
 from agonlib.errors import UserError
 from agonlib.problems import sources, tables, workbook
@@ -35,6 +37,39 @@ def test_cells_read_as_they_are_shown(book, tmp_path):
     path = saved(book, tmp_path, lambda xml: re.sub('dimension ref="[^"]*"', 'dimension ref="A1"', xml))
     answers = [problem.answer for problem in sources.read_problems(path)]
     assert answers == ["1", "2", "0.3", "25%", "007", "1234.5", "true", "1/2", "2020-01-02", "04:30"]
+
+
+@pytest.mark.parametrize(
+    ("value", "style", "shown", "named"),
+    [
+        (22 / 7, "0.000", "3.143", True),
+        (2.125, '#,##0.00 "m"', "2.13", True),
+        (1 / 6, "0%", "17%", True),
+        (5 / 7, "# ?/?", "5/7", False),
+        (12345.678, "0.00E+00", "12345.678", False),
+        (datetime.date(2020, 3, 4), "d-mmm", "2020-03-04", True),
+    ],
+)
+def test_a_cell_that_its_format_changes_is_named(book, tmp_path, caplog, value, style, shown, named):
+    book.active["B5"], book.active["B5"].number_format = value, style
+    assert sources.read_problems(saved(book, tmp_path))[1].answer == shown
+    assert ("cell B5" in caplog.text) == named
+
+
+def test_raised_and_lowered_text_is_not_joined_to_the_rest(book, tmp_path):
+    up, down = InlineFont(vertAlign="superscript", b=True), InlineFont(vertAlign="subscript")
+    book.active["A4"] = CellRichText("Is 4", TextBlock(up, "3"), " = a", TextBlock(down, "n"), "?")
+    assert sources.read_problems(saved(book, tmp_path))[0].text == "Is 4³ = a_{n}?"
+
+
+def test_a_long_cell_merged_over_many_rows_is_refused(book, tmp_path, monkeypatch):
+    monkeypatch.setattr(workbook, "MAX_UNPACKED", 2**20)
+    book.active["C3"], book.active["C4"] = "Passage", "long " * 6000
+    for n in range(50):
+        book.active.append([f"Q{n}?", n])
+    book.active.merge_cells("C4:C55")
+    with pytest.raises(UserError, match="merged cell"):
+        sources.load(saved(book, tmp_path))
 
 
 def test_a_merged_passage_belongs_to_each_of_its_rows(book, tmp_path):
@@ -77,5 +112,5 @@ def test_beyond_a_limit_it_is_refused(book, tmp_path, monkeypatch, edit, message
     for name, limit in ("MAX_UNPACKED", 2**20), ("MAX_TAGS", 9000), ("MAX_SHEET_ROWS", 100):
         monkeypatch.setattr(workbook, name, limit)
     with pytest.raises(UserError, match=message) as caught:
-        list(tables.read_rows(saved(book, tmp_path, edit), {"question", "answer"}))
+        list(tables.read_rows(saved(book, tmp_path, edit), {"question", "answer"}, tables.Tally()))
     assert "a.xlsx" in str(caught.value) and "\n" not in str(caught.value)
