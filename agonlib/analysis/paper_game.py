@@ -2,7 +2,7 @@
 
 A draft is right with chance `solve`. The challenger is right with chance `keep` after a right draft, and `repair`
 after a wrong one. Each chance is the sigmoid of a logit, and the logits are what learns. The two players are twins
-that swap roles, so one policy stands for both. docs/rivalry.md says what follows, and what the maze made of it.
+that swap roles, so one policy stands for both. docs/method.md says what follows.
 """
 
 import itertools

@@ -16,7 +16,7 @@ from agonlib.problems import screening, tasks
 from agonlib.settings import Settings, choose_preset, preset
 from agonlib.store import finish, recorder, starts
 from agonlib.store.runs import Run
-from agonlib.task import Task, fingerprint
+from agonlib.task import Task, fingerprint, ungraded
 
 
 def transfer_task(settings: Settings, trained_on: str) -> Task:
@@ -53,6 +53,7 @@ def on_other_problems(run: Run, changes: dict[str, Any]) -> dict[str, Any]:
     game, step, _ = saved.load(run, task)
     game.settings = settings
     result = {"step": step, "data": name, **evaluation.evaluate(game, saved.lineup(run, game), unseen)}
+    result["graded"] = task.grade is not ungraded
     if left_out:
         result["left_out"] = left_out
     file = re.sub(r"[^\w.-]+", "-", name)

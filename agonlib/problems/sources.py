@@ -110,9 +110,8 @@ def _read(source: str, convert: Convert, tally: Tally) -> Splits:
 def content(problem: Problem) -> str:
     """What copies of a problem share, whatever their letter case, their spacing and the order of their options."""
     text = problem.text
-    options = (
-        list(options_of(problem).values()) if re.search(r"[Bb] ?[).:\]．、）]", text) else []
-    )  # a quick look first
+    lettered = re.search(r"[Bb] ?[).:\]．、）]", text)  # a quick look first
+    options = list(options_of(problem).values()) if lettered else []
     end = len(text)
     for option in reversed(options):
         end = max(text.rfind(option, 0, end), 0)

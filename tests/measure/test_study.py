@@ -99,7 +99,7 @@ def test_the_recorded_study_is_whole_and_the_readme_prints_it():
     table = {cells[0]: cells[2] for cells in study.table()}
     assert "agon" in quoted and quoted.items() <= table.items()
     assert np.all(study.scores("agon").mean(1) > study.scores("moa").mean(1))
-    assert all({"agon", "grpo"} == Study.load(RECORDED / name).arms.keys() for name in ("smol", "svamp"))
+    assert all({"agon", "grpo"} == Study.load(RECORDED / name).arms.keys() for name in ("smol", "shapes"))
 
 
 def test_the_report_in_a_browser_filters_duels_and_keeps_model_text_as_text(study, browser, tmp_path):

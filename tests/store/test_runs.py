@@ -65,7 +65,7 @@ def test_a_full_disk_or_ctrl_c_loses_nothing(finished, tmp_path, monkeypatch, ca
     left = iter(range(calls, -1, -1))
 
     def fsync(_):
-        if not next(left):
+        if next(left, None) == 0:
             raise fault
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit) as stop:
