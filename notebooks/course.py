@@ -1,11 +1,11 @@
 """What the notebooks share: where things are, and how to show them."""
 
 import inspect
-import os
+import math
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 import ipywidgets
 from IPython.display import Image, Markdown, display
@@ -15,41 +15,57 @@ from agonlib.analysis import plots, report
 from agonlib.analysis.stats import Estimate
 from agonlib.store import logs, runs
 
-T = TypeVar("T")
 ROOT = Path(__file__).resolve().parents[1]
 RECORDED = ROOT / "data" / "runs"
 
 
-def size(full: T, quick: T) -> T:
-    """The tests set AGON_QUICK, to run every cell at a fraction of its cost."""
-    return quick if os.environ.get("AGON_QUICK") else full
-
-
 def new_folder(name: str) -> Path:
     """Under ./runs of the checkout, where `python eval.py` finds it. Running a cell again gives another one."""
-    return runs.fresh(str(Path(os.environ.get("AGON_QUICK") or ROOT / runs.HOME) / name))
+    return runs.fresh(str(ROOT / runs.HOME / name))
 
 
 def show(figure: Figure) -> None:
     display(Image(plots.png(figure)))
 
 
-def sliders(draw: Callable[..., Figure], **ranges: tuple[float, float, float, float]) -> None:
-    """A slider for each of `draw`'s arguments, as (start, least, most, step).
+class Choice(NamedTuple):
+    """For a slider that stops only at these values."""
+
+    start: Any
+    values: Sequence[Any]
+
+
+Span = tuple[float, float, float, float]  # (start, least, most, step)
+
+
+def _slider(name: str, span: Span | Choice) -> Any:
+    look: dict[str, Any] = {"description": name.replace("_", " "), "continuous_update": False}
+    look |= {"style": {"description_width": "11em"}, "layout": {"width": "32em"}}
+    if isinstance(span, Choice):
+        return ipywidgets.SelectionSlider(value=span.start, options=list(span.values), **look)
+    start, least, most, step = span
+    kind = ipywidgets.IntSlider if all(isinstance(x, int) for x in span) else ipywidgets.FloatSlider
+    return kind(start, min=least, max=most, step=step, **look)
+
+
+def sliders(draw: Callable[..., Figure], **spans: Span | Choice) -> None:
+    """A slider for each of `draw`'s arguments, and a button that puts them all back.
 
     The picture is an ordinary output that the sliders redraw, so it stays where widgets do not run.
     """
-    look = {"continuous_update": False, "style": {"description_width": "11em"}, "layout": {"width": "28em"}}
-    knobs = {
-        name: ipywidgets.FloatSlider(start, min=least, max=most, step=step, description=name.replace("_", " "), **look)
-        for name, (start, least, most, step) in ranges.items()
-    }
+    knobs = {name: _slider(name, span) for name, span in spans.items()}
+    button = ipywidgets.Button(description="Reset")
 
     def drawn() -> Image:
         return Image(plots.png(draw(**{name: knob.value for name, knob in knobs.items()})))
 
-    display(ipywidgets.VBox(list(knobs.values())))
+    def reset(_: Any) -> None:
+        for name, knob in knobs.items():
+            knob.value = spans[name][0]
+
+    display(ipywidgets.VBox([*knobs.values(), button]))
     picture = display(drawn(), display_id=True)
+    button.on_click(reset)
     for knob in knobs.values():
         knob.observe(lambda _: picture.update(drawn()), "value")
 
@@ -68,11 +84,12 @@ def estimates(found: dict[str, Estimate]) -> None:
 
 
 class LivePlot:
-    """Give one to `train(on_step=...)`: it redraws the four outcomes in place."""
+    """Give one to `train(on_step=...)`. It redraws its picture in place, about twenty times in `steps` steps."""
 
-    def __init__(self) -> None:
+    def __init__(self, draw: Callable[[list[logs.Record]], Figure], steps: int) -> None:
+        self.draw, self.steps = draw, steps
         self.picture = display(Markdown("Waiting for the first steps."), display_id=True)
 
     def __call__(self, history: list[logs.Record]) -> None:
-        if len(history) % 2 == 0:
-            self.picture.update(Image(plots.png(plots.outcomes([history]))))
+        if len(history) % math.ceil(self.steps / 20) == 0 or len(history) == self.steps:
+            self.picture.update(Image(plots.png(self.draw(history))))

@@ -21,10 +21,15 @@ from agonlib.errors import UserError, command, parse_flags
 from notebooks import refresh, setup_cell
 
 ROOT = Path(__file__).resolve().parents[1]
-LEFT_OUT = ["notebooks/solutions", "notebooks/homework/marking", "notebooks/homework/grade.py", "notebooks/handout.py"]
-LEFT_OUT += ["tests/course"]
+LEFT_OUT = [
+    "notebooks/TEACHING.md",
+    "notebooks/handout.py",
+    "notebooks/homework/grade.py",
+    "notebooks/homework/marking",
+    "notebooks/solutions",
+    "tests/course",
+]
 USES_ANSWERS = re.compile(rb"^\s*(?:from|import) notebooks\b(?:.*|[^\n(]*\([^)]*)\b(?:solutions|marking)\b", re.M)
-GUIDE, CUT = Path("notebooks/README.md"), "\n## For the lecturer\n"
 LINK = re.compile(r"!?\[([^\[\]]*)\]\(([^()\s#]*)[^()\s]*\)")
 
 
@@ -74,7 +79,6 @@ def build(root: Path, folder: Path) -> int:
         path = folder / name
         if name.suffix == ".md":
             text = path.read_text(encoding="utf-8")
-            text = text.partition(CUT)[0] if name == GUIDE else text
             path.write_text(unlink(text, name, root, folder), encoding="utf-8", newline="\n")
     for path in refresh.numbered(folder / "notebooks"):
         notebook = nbformat.read(path, 4)

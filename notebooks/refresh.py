@@ -23,6 +23,7 @@ def set_up(notebook: Any) -> None:
     """The first code cell is setup_cell.py, so that the repository's address is written in one place."""
     first = next(cell for cell in notebook.cells if cell.cell_type == "code")
     first.source = (HERE / "setup_cell.py").read_text(encoding="utf-8").strip()
+    first.metadata["jupyter"] = {"source_hidden": True}  # JupyterLab folds it to one line
 
 
 def execute(notebook: Any, folder: Path) -> None:

@@ -1,4 +1,5 @@
-# Set-up. On Colab this fetches the course and installs what it needs. Elsewhere it only finds the course's folder.
+# Set-up
+# On Colab this fetches the course and installs what it needs. Elsewhere it only finds the course's folder.
 import subprocess
 import sys
 from pathlib import Path
@@ -11,4 +12,5 @@ if "google.colab" in sys.modules:
         subprocess.run(["git", "clone", "--depth=1", "--", ADDRESS or input("The git address: "), "agon"], check=True)
         homes = [Path.cwd() / "agon"]
     subprocess.run([sys.executable, "-m", "pip", "install", "-q", "-r", homes[0] / "requirements.txt"], check=True)
-sys.path[:0] = map(str, homes[:1])
+if homes:
+    sys.path.insert(0, str(homes[0]))

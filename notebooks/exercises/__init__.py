@@ -104,11 +104,11 @@ def call(answer: Answer, *arguments: Any) -> tuple[str, Any]:
         raise Hint(f"It raised {type(error).__name__}: {error}\n  tried   {tried}") from error
 
 
-def expect(answer: Answer, arguments: tuple[Any, ...], wanted: Any, hint: str) -> None:
+def expect(answer: Answer, arguments: tuple[Any, ...], wanted: Any, hint: str, may_be_none: bool = False) -> None:
     tried, got = call(answer, *arguments)
     if isinstance(wanted, bool):
         same = bool(got) == wanted  # a match or None will do
-    elif got is None and wanted is not None:
+    elif got is None and not may_be_none:
         same, hint = False, "It returned nothing."
     elif isinstance(wanted, str):
         same = isinstance(got, str) and got.strip() == wanted

@@ -13,7 +13,7 @@ def vote(answer: Answer) -> None:
         ([None, None, "7"], "7", "Two members gave no answer. Do they agree on anything?"),
         ([None, None], None, "With no answer at all, there is no winner."),
     ):
-        expect(answer, (ballots,), wanted, hint)
+        expect(answer, (ballots,), wanted, hint, may_be_none=True)
 
 
 @exercise

@@ -1,25 +1,112 @@
 """The drawings of the first run and of lesson 4."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
+from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import PercentFormatter
 
-from agonlib.analysis import findings, plots, stats
-from agonlib.analysis.arenas import maze
+from agonlib.analysis import climb, findings, plots, stats
 from agonlib.analysis.results import Study
+from agonlib.arenas import maze
+from agonlib.rollouts import Duel, Rollout
 from agonlib.store import logs
+from agonlib.store.runs import Run
+from notebooks.figures import maps
+
+_WHO_ARRIVES = {"neither": "white", "only A": "#B5E3C8", "only B": "#F2CFE2", "both": "#C4E1F5"}  # pale, for the walls
 
 
-def duels(records: Mapping[str, logs.Record]) -> Figure:
-    """Duels in the maze side by side, each under its title."""
-    figure, width = Figure((2.8 * len(records), 3.6)), 1 / len(records)
-    for i, (title, record) in enumerate(records.items()):
-        ax = figure.add_axes((i * width + 0.005, 0.17, width - 0.01, 0.75))
-        maze.draw_duel(ax, record)
-        ax.set_title(title, fontsize=11)
+class Frame(NamedTuple):
+    """What the players do at one step, on problems that are the same at every step."""
+
+    duels: Sequence[Duel]  # A drafts, and B challenges
+    b_alone: Sequence[Rollout]
+
+
+Film = Mapping[int, Frame]  # by step
+
+
+def record(duel: Duel) -> logs.Record:
+    """Outside training, nothing is paid."""
+    return logs.unpaid(logs.record(*duel), graded=True)
+
+
+def learning(folder: Path, history: Sequence[logs.Record]) -> Figure:
+    """A run so far: its challenges in training, and its validation scores."""
+    figure, (ax,) = plots.panels(width=7, height=3.6)
+    run, right = Run(folder), [logs.accuracy(line, "challenge") for line in history]
+    ax.plot(range(1, len(right) + 1), right, ".", color=plots.GREY, label="one step's training problems")
+    if run.has("validation.json"):
+        validated = run.read("validation.json")["steps"]
+        scores = np.array([findings.digits([own["pass@1"]]) for own in validated.values()], float)
+        plots.draw_curve(ax, climb.Curve(list(map(int, validated)), scores, ""), "validation problems")
+    plots.finish(ax, "How often the pair's answer is right", legend=False)
+    ax.set_xlim(0, 1.02 * run.settings.steps)
+    ax.legend(loc="upper left", fontsize=9, frameon=False)
+    return figure
+
+
+def frontier(study: Study) -> Figure:
+    """From which cells each player of the first seed reaches one goal alone, at five steps."""
+    a, b = (climb.validated(study, "agon", player) for player in "ab")
+    assert a and b
+    figure, axes = plots.panels(5, width=2.3, height=3.2)
+    for ax, i in zip(axes, np.linspace(0, len(a.steps) - 1, 5).astype(int), strict=True):
+        who = np.insert(a.scores[i, 0] + 2 * b.scores[i, 0], maze.FOLLOWED, 0).reshape(10, 10).astype(int)
+        ax.imshow(who, cmap=ListedColormap(list(_WHO_ARRIVES.values())), vmin=0, vmax=3)
+        for (y, x), mark in np.ndenumerate(who):
+            if mark in (1, 2):
+                ax.text(x, y + 0.05, "AB"[mark - 1], ha="center", va="center", fontsize=8)
+        maps.draw_map(ax, maze.FOLLOWED)
+        ax.set_title(f"step {a.steps[i]}: A {a.scores[i, 0].sum():.0f}, B {b.scores[i, 0].sum():.0f}", fontsize=11)
+    keys = [Patch(facecolor=colour, edgecolor="#555555", label=who) for who, colour in _WHO_ARRIVES.items()]
+    figure.legend(handles=keys, title="Who gets from a cell to the star", loc="outside lower center", ncols=4)
+    return figure
+
+
+def by_improvement(film: Film) -> list[int]:
+    """The problems' places, first those that went from wrong to right, and by way of the most different routes."""
+    frames = list(film.values())
+
+    def improvement(i: int) -> tuple[int, int]:
+        right = [frame.duels[i].draft.right + frame.duels[i].challenge.right for frame in frames]
+        third = max(1, len(frames) // 3)
+        return sum(right[-third:]) - sum(right[:third]), len({frame.duels[i].draft.answer for frame in frames})
+
+    return sorted(range(len(frames[0].duels)), key=improvement, reverse=True)
+
+
+def early_and_late(film: Film, problem: int) -> Figure:
+    steps = list(film)
+    shown = [steps[round(i * (len(steps) - 1) / 3)] for i in range(4)]
+    return maps.duels({f"step {step}": record(film[step].duels[problem]) for step in shown})
+
+
+def frame(film: Film, step: int, problem: int) -> Figure:
+    """One problem's duel at one step, beside both players' curves over all the problems."""
+    figure = Figure((9.5, 4.3))
+    left, right = figure.add_axes((0, 0.12, 0.42, 0.8)), figure.add_axes((0.51, 0.17, 0.47, 0.73))
+    duel = record(film[step].duels[problem])
+    maps.draw_duel(left, duel)
+    left.set_title(f"{duel['problem']}, at step {step}")
+    curves: dict[str, tuple[list[Sequence[Rollout]], str, str]] = {
+        "A alone (its drafts)": ([[duel.draft for duel in x.duels] for x in film.values()], plots.RED, "--"),
+        "B after reading A": ([[duel.challenge for duel in x.duels] for x in film.values()], plots.BLUE, "-"),
+        "B alone": ([x.b_alone for x in film.values()], plots.BLUE, ":"),
+    }
+    for label, (responses, colour, style) in curves.items():
+        scores = [np.mean([response.right for response in own]) for own in responses]
+        right.plot(list(film), scores, style, color=colour, label=label)
+        right.plot(step, scores[list(film).index(step)], "o", color=colour)
+    right.axvline(step, color=plots.GREY, linewidth=0.8)
+    right.spines[["top", "right"]].set_visible(False)
+    plots.finish(right, f"Right, of {len(film[step].duels)} validation problems", legend=False)
+    right.legend(loc="lower right", fontsize=9)
     return figure
 
 

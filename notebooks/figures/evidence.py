@@ -8,6 +8,7 @@ from matplotlib.ticker import PercentFormatter, ScalarFormatter
 
 from agonlib.analysis import plots, stats
 from agonlib.analysis.results import PAPER, Study
+from agonlib.store import logs
 
 _PAPER_ERROR = 5.5  # points, as reported
 
@@ -83,4 +84,22 @@ def error_budget(seeds: float, seed_spread: float, problem_spread: float, noise:
     ax.set(xscale="log", xlabel="test problems", ylabel="points", ylim=(0, 8), title=f"Seeds: {seeds:.0f}")
     ax.xaxis.set_major_formatter(ScalarFormatter())
     ax.legend(fontsize=9)
+    return figure
+
+
+def challenger_in_training(history: Sequence[logs.Record], steps: int = 5) -> Figure:
+    """Copying, repairing and spoiling. A dot is one step, and a line pools `steps` of them."""
+    figure, axes = plots.panels(3, width=3.6, height=3)
+    share = {key: np.array([line[key] for line in history]) for key in (*plots.OUTCOMES, "same_answer")}
+    fractions = {
+        "Gives the draft's answer": (share["same_answer"], np.ones(len(history)), plots.GREEN),
+        "Repairs a wrong draft": (share["repaired"], share["repaired"] + share["both_wrong"], plots.BLUE),
+        "Spoils a right one": (share["spoiled"], share["spoiled"] + share["both_right"], plots.ORANGE),
+    }
+    starts = np.arange(0, len(history), steps)
+    for ax, (title, (part, whole, colour)) in zip(axes, fractions.items(), strict=True):
+        ax.plot(np.ma.divide(part, whole), ".", color=plots.GREY, label="one step", clip_on=False)
+        pooled = np.add.reduceat(part, starts) / np.add.reduceat(whole, starts)
+        ax.hlines(pooled, starts - 0.4, starts + steps - 0.6, color=colour, linewidth=2.5, label=f"{steps} steps")
+        plots.finish(ax, title, legend=ax is axes[1])
     return figure

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 from agonlib.analysis import plots
 from agonlib.rollouts import Rollout
@@ -24,36 +25,46 @@ def group(rollouts: Sequence[Rollout], rewards: Sequence[float]) -> Figure:
 
 
 def estimates(found: dict[str, dict[str, np.ndarray]], truth: float) -> Figure:
-    """A panel for each reward, and in it a histogram for each way to estimate the gradient."""
-    figure, axes = plots.panels(len(found), height=3)
+    """A panel for each reward. In it, each value that an estimate can take stands as high as it is likely."""
+    figure, axes = plots.panels(len(found), width=5, height=3.2)
     for ax, (title, ways) in zip(axes, found.items(), strict=True):
-        for (name, values), colour in zip(ways.items(), (plots.ORANGE, plots.BLUE), strict=True):
-            counts, edges = np.histogram(values, np.linspace(-6, 3, 73))
+        for (name, values), colour, marker in zip(ways.items(), (plots.ORANGE, plots.BLUE), "so", strict=True):
+            distinct, counts = np.unique(values.round(6), return_counts=True)
+            ax.vlines(distinct, 0, counts / len(values), color=colour)
             label = f"{name}: mean {values.mean():.2f}, spread {values.std():.2f}"
-            ax.stairs(counts / len(values), edges, fill=True, alpha=0.7, color=colour, label=label)
-        ax.axvline(truth, color="black", linewidth=0.8, label=f"the true gradient, {truth:.2f}")
-        ax.set(title=title, xlabel="one group's estimate", ylim=(0, 0.9), yticks=[])
-        ax.legend(fontsize=8, loc="upper left")
+            ax.plot(distinct, counts / len(values), marker, color=colour, markersize=5, label=label)
+        ax.axvline(truth, color="black", linestyle=":", linewidth=1, label=f"the true gradient, {truth:.2f}")
+        ax.set(title=title, xlabel="one group's estimate", xlim=(-0.85, 1.15), ylim=(0, 0.55))
+        ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        ax.legend(fontsize=8, loc="upper left", framealpha=1)
+    axes[0].set_ylabel("share of the groups")
     return figure
 
 
-def difficulty(weight: Callable[[np.ndarray, int], np.ndarray]) -> Figure:
-    """`weight(p, N)`, as a multiple of its value at p = 1/2."""
-    figure, (ax,) = plots.panels(width=6.5, height=3)
-    p = np.linspace(0.005, 0.995, 199)
-    ax.plot(p, 0.5 / np.sqrt(p * (1 - p)), ":", color="black", label="a very large group")
-    for n, colour in ((64, plots.SKY), (8, plots.BLUE)):
-        ax.plot(p, weight(p, n) / weight(np.array(0.5), n), color=colour, label=f"N = {n}")
-    ax.axhline(1, color=plots.ORANGE, linestyle="--", label="without dividing by the spread")
-    ax.set(title="How much a problem counts", xlabel="chance of being right, p", ylabel="w(p) / w(0.5)", ylim=(0, 4))
-    ax.legend(fontsize=8, loc="upper center")
+def difficulty(weight: Callable[[float, int], float], n: int) -> Figure:
+    """`weight(p, n)` as a multiple of its value at p = 1/2, and how often a group of n is flat."""
+    figure, (left, right) = plots.panels(2, width=4.8, height=3.2)
+    p = np.linspace(0.01, 0.99, 99)
+    left.plot(p, 0.5 / np.sqrt(p * (1 - p)), ":", color="black", label="a very large group")
+    left.plot(p, np.array([weight(x, n) for x in p.tolist()]) / weight(0.5, n), color=plots.BLUE, label=f"N = {n}")
+    left.axhline(1, color=plots.ORANGE, linestyle="--", label="without dividing by the spread")
+    left.set(title="How much a problem counts", ylabel="w(p) / w(0.5)", ylim=(0, 4))
+    left.legend(fontsize=8, loc="upper center")
+    right.plot(p, p**n + (1 - p) ** n, color=plots.BLUE)
+    right.set(title=f"Groups of {n} that are flat", ylim=(0, 1))
+    right.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    for ax in left, right:
+        ax.set_xlabel("chance of being right, p")
     return figure
 
 
-def clip(ratios: np.ndarray, gains: dict[float, np.ndarray]) -> Figure:
-    """A token's clipped gain against its ratio, for each advantage."""
-    figure, axes = plots.panels(len(gains), height=2.6)
+def clip(epsilon: float) -> Figure:
+    """A token's clipped gain against its ratio, for an advantage of each sign."""
+    figure, axes = plots.panels(2, height=2.8)
+    ratios = np.linspace(0.3, 1.7, 141)
+    gains = {+1: np.minimum(ratios, 1 + epsilon), -1: -np.maximum(ratios, 1 - epsilon)}
     for ax, (advantage, gain) in zip(axes, gains.items(), strict=True):
+        ax.axvspan(1 - epsilon, 1 + epsilon, color=plots.SKY, alpha=0.2, linewidth=0, label=f"1 ± {epsilon:g}")
         ax.plot(ratios, ratios * advantage, ":", color=plots.GREY, label="without the clip")
         ax.plot(ratios, gain, color=plots.BLUE, label="with it")
         ax.plot(1, advantage, "o", color="black", label="the first update")

@@ -7,13 +7,10 @@ from agonlib.analysis import plots
 from agonlib.engine.memory import GB
 
 _COLOURS = {
-    "driver and desktop": "#DDDDDD",
     "frozen base": "#666666",
     "A": plots.GREEN,
     "B": plots.PURPLE,
-    "16-bit copy of the base": plots.GREY,
     "cache of the responses": plots.SKY,
-    "activations": plots.ORANGE,
 }
 
 

@@ -8,6 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from agonlib.analysis import plots
+from agonlib.arenas import maze
+from notebooks.figures import maps
 
 _FILLS = {"in": "#BFE0F5", "out": "white", "undecided": "#E4E4E4"}
 
@@ -45,14 +47,19 @@ def three_ways() -> Figure:
     return figure
 
 
-def argument(arguments: Sequence[Sequence[Any]], attacks: Sequence[Sequence[int]], labels: Sequence[str]) -> Figure:
-    """An argument is (who says it, its text, its answer or None), as in arguments.json."""
-    figure, (ax,) = plots.panels(width=7.5, height=4)
+def argument(
+    problem: str, arguments: Sequence[Sequence[Any]], attacks: Sequence[Sequence[int]], labels: Sequence[str]
+) -> Figure:
+    """A duel's two claims on the map, beside its graph. An argument is (who says it, its text, its answer or None)."""
+    figure = Figure((9.5, 4.2))
+    left, right = figure.add_axes((0, 0.12, 0.4, 0.86)), figure.add_axes((0.42, 0.02, 0.58, 0.96))
+    claims = {name: maze.cells(answer or text) for name, text, answer in arguments[:2]}
+    maps.draw_routes(left, problem, claims, numbered=True)
+    texts = ["the dashed route", "the solid route", *(text for _, text, _ in arguments[2:])]
     angles = np.linspace(0, 2 * np.pi, len(arguments), endpoint=False)
     nodes = []
-    for angle, (name, text, answer), label in zip(angles, arguments, labels, strict=True):
-        lines = [name, answer or text, *[f"(its summary: {text})"] * (answer not in (None, text)), f"[{label}]"]
-        shown = "\n".join(textwrap.fill(line, 32) for line in lines)
+    for angle, (name, _, _), text, label in zip(angles, arguments, texts, labels, strict=True):
+        shown = "\n".join([name, textwrap.fill(text, 24), f"[{label}]"])
         nodes.append((-np.cos(angle), np.sin(angle), shown, _FILLS[label]))
-    _graph(ax, nodes, attacks)
+    _graph(right, nodes, attacks)
     return figure

@@ -46,7 +46,8 @@ def set_up(folder, address, colab, **options):
 def test_in_colab_the_cell_clones_once_installs_and_finds_the_course(asked, tmp_path):
     remote = hand_in(tmp_path / "a fork", {"agon.py": b"# the fork's", "requirements.txt": b""})
     git(remote, "init"), git(remote, "add", "."), git(remote, "commit", "-m", "Start")
-    out = set_up(tmp_path / "content", "" if asked else remote.as_uri(), colab=True, input=remote.as_uri() * asked)
+    address, typed = ("", remote.as_uri()) if asked else (remote.as_uri(), "")
+    out = set_up(tmp_path / "content", address, colab=True, input=typed)
     clone = tmp_path / "content" / "agon"
     assert (clone / "agon.py").read_text() == "# the fork's" and out.count("The git address") == asked
     assert out.count(f"pip install -q -r {clone / 'requirements.txt'}\n") == 2 and out.endswith(f"\n{clone}\n")
@@ -76,10 +77,10 @@ def test_the_students_copy_holds_the_course_and_no_answer(copy):
     names = {path.relative_to(copy).as_posix() for path in copy.rglob("*") if path.is_file()}
     assert {"agon.py", "agonlib/maze/model.safetensors", "notebooks/homework/runs.json", ".gitignore"} < names
     assert [path.name for path in refresh.numbered(copy / "notebooks")] == [path.name for path in refresh.numbered()]
-    assert not [name for name in names if re.search(r"solutions|marking|grade\.py|test_course|^\.git/", name)]
+    assert not [name for name in names if re.search(r"solutions|marking|grade\.py|TEACHING|tests/course|^\.git/", name)]
     seeds = [str(how["seed"]) for how in json.loads(silent_bugs.KEY.read_bytes()).values()]
     texts = [(copy / name).read_bytes() for name in names if name.endswith((".py", ".md", ".ipynb", "runs.json"))]
-    for secret in "MISTAKES", "For the lecturer", "notebooks.solutions", *seeds:
+    for secret in "MISTAKES", "a full written answer", "notebooks.solutions", *seeds:
         assert not any(secret.encode() in text for text in texts), secret
 
 
