@@ -156,7 +156,7 @@ def preset_for(typed: Settings, given: set[str]) -> tuple[Settings, str]:
 # ---------------------------------------------------------------------------------------------------------------------
 # A study: a run for each arm and seed
 
-REDRAW_SECONDS = 60
+REDRAW_SECONDS = 120
 
 
 def find_arms(names: Sequence[str]) -> dict[str, agon.Arm]:
@@ -191,7 +191,7 @@ def study(plan: list[Settings], arms: dict[str, agon.Arm], out: Path | None, res
 
 
 def redrawing(run: Run) -> Callable[[object], None]:
-    """An `on_step` that draws curves.png about once a minute."""
+    """An `on_step` that draws curves.png every few minutes."""
     last = time.monotonic()
 
     def redraw(_: object) -> None:

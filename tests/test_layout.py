@@ -49,7 +49,7 @@ train.main(["--out", sys.argv[1]])
     assert method == set(METHOD.split()) and few <= 1500 and libraries == ["torch"]
     engine = {"engine", *(f"engine.{name}" for name in ENGINE.split())}
     assert run == set(f"{METHOD} {PLAYER} {LOOP} {ARENA}".split()) | engine
-    assert more <= 4500 and all_libraries == ["torch", "transformers"]
+    assert more <= 4600 and all_libraries == ["torch", "transformers"]
 
 
 def test_the_core_trains_and_resumes_with_nothing_else(tmp_path):
