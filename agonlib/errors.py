@@ -60,6 +60,8 @@ def command(afterwards: str = "") -> Iterator[None]:
         leave(f"error: {error}", 2)
     except FloatingPointError as error:
         leave(f"error: {error}. Start again with --dtype float32 or a lower --lr.", 2)
+    except BrokenPipeError:
+        sys.exit(141)  # a reader such as `head` has seen enough
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         leave(f"error: {error}. Free some space. {afterwards}" if full else f"error: {error}.", 2)

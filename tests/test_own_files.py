@@ -156,7 +156,8 @@ def test_a_trl_data_set_trains_is_stopped_resumes_trains_longer_predicts_and_exp
             assert side["terms"]["short"] == pytest.approx(-len(side["text"]) / 1000)
             assert side["terms"]["on_topic"] == ("e" in side["text"])
     line = Run("longer").lines("metrics.jsonl")[0]
-    assert line["grad_norm/a"] + line["grad_norm/b"] > 0 and {"rewards/short", "rewards/on_topic", "validation/reward"} < line.keys()
+    assert line["grad_norm/a"] + line["grad_norm/b"] > 0
+    assert {"rewards/short", "rewards/on_topic", "validation/reward"} < line.keys()
     assert Run("longer").read("outcomes.json")["methods"]["agon"]["rewards"].keys() == {"short", "on_topic"}
 
     Path("chats.py").unlink()
