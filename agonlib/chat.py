@@ -14,7 +14,9 @@ from agonlib.rollouts import Completion, Prompt
 from agonlib.settings import Settings
 from agonlib.task import Problem, Task, Turns
 
-TODAY = datetime(2026, 1, 1)  # for templates that print the date: a prompt must be the same on every day
+# Some templates print today's date. A prompt must be the same on every day, so they get a fixed one.
+TODAYS_DATE = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
+DATE = datetime(2026, 1, 1)
 
 
 class Chat:
@@ -48,7 +50,8 @@ class Chat:
             turns = "".join(f"{m['role'].title()}:\n{m['content']}{end.get(m['role'], '')}\n\n" for m in messages)
             return turns + "Assistant:\n" if reply else turns
         try:
-            known = {"enable_thinking": self.thinking, "strftime_now": TODAY.strftime}
+            template = TODAYS_DATE.sub(lambda call: repr(DATE.strftime(call[2])), self.tokenizer.get_chat_template())
+            known = {"chat_template": template, "enable_thinking": self.thinking}
             return self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=reply, **known)
         except TemplateError:
             if messages[0]["role"] != "system":

@@ -234,7 +234,7 @@ class Said(SimpleNamespace):
 def rules_of(arm, settings):
     """A game with no players, which can only score."""
     game = agon.Game.__new__(agon.Game, arm)
-    game.arm, game.settings = arm, settings
+    game.arm, game.task, game.settings = arm, COUNTDOWN, settings
     return game
 
 
