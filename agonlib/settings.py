@@ -77,6 +77,8 @@ class Settings:
     """How answers are judged. auto chooses from the data, and --dry-run says why."""
     instruction: str | None = None
     """Replaces the task's sentence in the prompt, which for math is: Solve the problem."""
+    system_prompt: bool = True
+    """Keep the data's own system prompts. Drop them where they ask for another answer format."""
     withhold: Literal["block", "value"] = "block"
     """What the challenger does not see of a draft: its answer block, or also the answer's value in the prose."""
     init: str | None = None

@@ -18,7 +18,8 @@ from agonlib.analysis import report
 from agonlib.analysis.results import Study
 from agonlib.errors import UserError
 from agonlib.graders import trl
-from agonlib.problems import user_files
+from agonlib.problems import tasks, user_files
+from agonlib.settings import preset
 from agonlib.store.runs import Run
 from agonlib.task import Problem
 
@@ -198,6 +199,18 @@ def test_other_data_is_scored_without_the_training_rows_and_with_a_grader_that_f
     assert "Graded as text" in said
     evaluate.main(["run", "--data", "copy.csv", "--grader", "auto"])
     assert "Keeping the run's --instruction" in capsys.readouterr().err
+
+
+def test_a_system_prompt_that_asks_for_another_format_stays_until_the_flag_drops_it(tmp_path, capsys):
+    system = {"role": "system", "content": "Be kind, and reply in <reasoning>...</reasoning>."}
+    rows = [{"prompt": [system, {"role": "user", "content": f"Add 1 to {n}."}], "answer": n + 1} for n in range(30)]
+    (path := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    for flags, prompts in (([], 2), (["--no-system-prompt"], 0)):
+        train.main(["--preset", "pocket", "--data", str(path), "--dry-run", *flags])
+        assert "--no-system-prompt" in capsys.readouterr().err
+        problem = (task := tasks.task_of(preset(data=str(path), system_prompt=not flags))).splits.train[0]
+        chats = [task.turns(problem.text, summary, preset(), False, problem.before) for summary in (None, "2")]
+        assert str(chats).count(system["content"]) == prompts
 
 
 def test_escape_codes_in_a_problem_are_shown_as_text(tmp_path, capsys):

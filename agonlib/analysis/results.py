@@ -48,6 +48,7 @@ BEFORE_TRAINING = (
     "max_tokens",
     "grader",
     "instruction",
+    "system_prompt",
     "withhold",
     "task",
     "data",

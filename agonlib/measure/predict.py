@@ -38,7 +38,7 @@ def predictions(
 
 
 def show(run: Run, path: Path, greedy: bool, as_json: bool) -> None:
-    problems = sources.read_questions(str(path), tasks.sight(run.settings))
+    problems = tasks.as_asked(sources.read_questions(str(path), tasks.sight(run.settings)), run.settings)
     game, _, _ = saved.load(run, saved.task_for_new_problems(run))
     answered = predictions(game, saved.lineup(run, game), problems, greedy)
     if as_json:

@@ -10,7 +10,7 @@ from typing import Any
 from agonlib import plugins
 from agonlib.errors import UserError
 from agonlib.settings import SHIPPED, Settings
-from agonlib.task import Splits, Task, ungraded
+from agonlib.task import Problem, Splits, Task, ungraded
 
 ARENAS = plugins.discover("arenas")
 
@@ -66,7 +66,16 @@ def make_task(kind: str, splits: Splits, unsafe_code: bool = False, pictures: bo
     return kinds.make_task(kind, splits, unsafe_code, pictures)
 
 
+def as_asked(problems: list[Problem], settings: Settings) -> list[Problem]:
+    """The problems under `--no-system-prompt`."""
+    if settings.system_prompt:
+        return problems
+    return [replace(p, before=tuple(turn for turn in p.before if turn[0] != "system")) for p in problems]
+
+
 def instructed(task: Task, settings: Settings) -> Task:
+    parts = {part: as_asked(getattr(task.splits, part), settings) for part in ("train", "validation", "test")}
+    task = replace(task, splits=replace(task.splits, **parts))  # type: ignore[arg-type]
     return task if settings.instruction is None else replace(task, instruction=settings.instruction)
 
 

@@ -43,7 +43,7 @@ def wording(row: Row, name: str, tally: Tally) -> tuple[str, Turns]:
         return "", ()
     texts = {key: _flat(row, key, part) for key, part in parts.items() if key != name}
     if any(map(OWN_FORMAT.search, [question, *texts.values(), *(text for role, text in turns if role == "system")])):
-        cure = "Agon also asks for a summary and then <answer></answer>, and pays for that form; if they clash, edit it"
+        cure = "if it clashes with <answer> tags, edit the data, or drop system prompts with --no-system-prompt"
         tally.add(f"Prompts that ask for a format of their own, kept whole ({cure})", row.where)
     # Some sets repeat the passage inside the question.
     texts = {key: text for key, text in texts.items() if text and (len(text) < 20 or text not in question)}
