@@ -22,6 +22,8 @@ DATE = datetime(2026, 1, 1)
 class Chat:
     def __init__(self, tokenizer: Any, thinking: bool, declared_stops: list[int]) -> None:
         self.tokenizer, self.thinking = tokenizer, thinking
+        template = tokenizer.get_chat_template() if tokenizer.chat_template else ""
+        self.template = TODAYS_DATE.sub(lambda call: repr(DATE.strftime(call[2])), template)
         self.encode = lru_cache(maxsize=2048)(self._encode)
         tags = (THINK_OPEN, THINK_CLOSE, ANSWER_OPEN, ANSWER_CLOSE)
         control = {
@@ -50,8 +52,7 @@ class Chat:
             turns = "".join(f"{m['role'].title()}:\n{m['content']}{end.get(m['role'], '')}\n\n" for m in messages)
             return turns + "Assistant:\n" if reply else turns
         try:
-            template = TODAYS_DATE.sub(lambda call: repr(DATE.strftime(call[2])), self.tokenizer.get_chat_template())
-            known = {"chat_template": template, "enable_thinking": self.thinking}
+            known = {"chat_template": self.template, "enable_thinking": self.thinking}
             return self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=reply, **known)
         except TemplateError:
             if messages[0]["role"] != "system":

@@ -81,9 +81,10 @@ def _text_spans(summary: str, text: str) -> list[tuple[int, int]]:
     """In any spacing and letter case, but a lone letter only as it is."""
     tokens = re.findall(r"\\[dt]?frac|[^\W\d]+|\d+|\S", text)
     spaced = r"\s*".join(r"\\[dt]?frac" if re.fullmatch(r"\\[dt]?frac", x) else re.escape(x) for x in tokens)
-    start, end = (bool(re.match("[A-Za-z0-9]", edge)) for edge in (text[:1], text[-1:]))
-    pattern = r"(?<![A-Za-z0-9\\])" * start + spaced + r"(?![A-Za-z0-9]|\.\d)" * end
-    return [found.span() for found in re.finditer(pattern, summary, re.IGNORECASE * (len(text) > 1)) if tokens]
+    start = r"(?<![A-Za-z0-9\\])" if re.match("[A-Za-z0-9]", text[:1]) else ""
+    end = r"(?![A-Za-z0-9]|\.\d)" if re.match("[A-Za-z0-9]", text[-1:]) else ""
+    flags = re.IGNORECASE if len(text) > 1 else re.NOFLAG
+    return [found.span() for found in re.finditer(start + spaced + end, summary, flags) if tokens]
 
 
 def _spans(summary: str, answer: str | None) -> list[tuple[int, int]]:

@@ -15,8 +15,8 @@ from agonlib.measure import saved
 from agonlib.problems import screening, tasks
 from agonlib.settings import Settings, choose_preset, preset
 from agonlib.store import finish, recorder, starts
-from agonlib.store.runs import Run
-from agonlib.task import Task, fingerprint, ungraded
+from agonlib.store.runs import Run, listed
+from agonlib.task import Task, ungraded
 
 
 def transfer_task(settings: Settings, trained_on: str) -> Task:
@@ -31,7 +31,7 @@ def trained_on(run: Run) -> set[str]:
     if run.has("trained_on.json"):
         return run.trained_on
     try:
-        return {f"{fingerprint(problem.key):x}" for problem in saved.prepared_task(run, True).splits.train}
+        return set(map(listed, saved.prepared_task(run, unsafe_code=True).splits.train))  # nothing is graded
     except UserError as error:
         print(f"warning: The run's training problems cannot be left out. {error}", file=sys.stderr)
         return set()
@@ -43,7 +43,7 @@ def on_other_problems(run: Run, changes: dict[str, Any]) -> dict[str, Any]:
     if not plugins.file_of(settings.data):  # only a task of the user's may replace the prompts of training
         task = replace(task, prompts=None)
     known, name = trained_on(run), Path(settings.data).name
-    unseen = [problem for problem in task.splits.test if f"{fingerprint(problem.key):x}" not in known]
+    unseen = [problem for problem in task.splits.test if listed(problem) not in known]
     if not unseen:
         raise UserError(f"{run.path} was trained on every problem of {name}: score it on other problems.")
     if left_out := len(task.splits.test) - len(unseen):

@@ -74,8 +74,10 @@ def as_asked(problems: list[Problem], settings: Settings) -> list[Problem]:
 
 
 def instructed(task: Task, settings: Settings) -> Task:
-    parts = {part: as_asked(getattr(task.splits, part), settings) for part in ("train", "validation", "test")}
-    task = replace(task, splits=replace(task.splits, **parts))  # type: ignore[arg-type]
+    """The task under `--instruction` and `--no-system-prompt`."""
+    splits = task.splits
+    train, validation, test = (as_asked(part, settings) for part in (splits.train, splits.validation, splits.test))
+    task = replace(task, splits=replace(splits, train=train, validation=validation, test=test))
     return task if settings.instruction is None else replace(task, instruction=settings.instruction)
 
 

@@ -59,7 +59,7 @@ def due(step: int, steps: int, every: int) -> bool:
 
 
 def state(players: Sequence[Player], step: int) -> dict[str, Tensor]:
-    """A copy of all that resuming needs. No random state is kept: it derives from the seed and the step."""
+    """All that resuming needs. No random state is kept: it derives from the seed and the step."""
     tensors = {"step": torch.tensor(step), **weights(players)}
     for player in players:
         for name, parameter in player.named_parameters.items():
@@ -68,7 +68,7 @@ def state(players: Sequence[Player], step: int) -> dict[str, Tensor]:
         if player.memory:
             text = bytearray(json.dumps(player.memory), "ascii")
             tensors[f"memory/{player.name}"] = torch.frombuffer(text, dtype=torch.int8)
-    return {name: tensor.detach().to("cpu", copy=True) for name, tensor in tensors.items()}
+    return tensors
 
 
 def save(run: Run, players: Sequence[Player], step: int, steps: int) -> None:

@@ -13,7 +13,7 @@ from agonlib import plugins
 from agonlib.errors import UserError
 from agonlib.rollouts import Round, Sampling
 from agonlib.store import checkpoints, logs, rules
-from agonlib.store.runs import CHECKPOINT, Run
+from agonlib.store.runs import CHECKPOINT, Run, listed
 from agonlib.store.screen import Screen, validation_due
 from agonlib.task import Task, fingerprint, ungraded
 from agonlib.team import team
@@ -110,7 +110,7 @@ class Recorder:
             run.begin(settings, known)
         if not run.has(CHECKPOINT):
             earlier = Run(settings.init).trained_on if settings.init else set()
-            own = {f"{fingerprint(problem.key):x}" for problem in self.game.task.splits.train}
+            own = set(map(listed, self.game.task.splits.train))
             run.write("trained_on.json", sorted(own | earlier))
 
     def _restore(self) -> int:
@@ -174,7 +174,8 @@ class Recorder:
         self.history.append(line)
         run.append("metrics.jsonl", [line])
         run.append("transcripts.jsonl", logs.transcripts(step, self.end, duels, settings.group, arm.exchange))
-        self.unsaved = checkpoints.state(game.players, step + 1)
+        state = checkpoints.state(game.players, step + 1)
+        self.unsaved = {name: tensor.detach().to("cpu", copy=True) for name, tensor in state.items()}
         if checkpoints.due(step + 1, self.end, settings.save_every):
             checkpoints.save(run, game.players, step + 1, self.end)
             self.unsaved = None

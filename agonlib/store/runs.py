@@ -14,7 +14,7 @@ from agonlib.errors import UserError
 from agonlib.prompts import Prompts
 from agonlib.settings import Settings
 from agonlib.store import digests
-from agonlib.task import Task
+from agonlib.task import Problem, Task, fingerprint
 
 FORMAT = 3  # 1 had no digests, and 2 had hooks and no prompts
 HOME = Path("runs")
@@ -37,6 +37,11 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def listed(problem: Problem) -> str:
+    """What stands for a problem in trained_on.json. `identify` is too short for a whole training set."""
+    return f"{fingerprint(problem.key):x}"
 
 
 def _sealed(name: str) -> bool:

@@ -17,12 +17,12 @@ from torch.utils.hooks import RemovableHandle
 
 from agon import Game
 from agonlib.arms._hidden import fast
+from agonlib.arms._teaching import public
 from agonlib.engine import attention
 from agonlib.engine.player import FastPlayer
 from agonlib.engine.prefill import pad
 from agonlib.errors import UserError
 from agonlib.player import Player, Scored
-from agonlib.responses import THINK_CLOSE
 from agonlib.rollouts import Completion, Prompt, Rollout, Sampling
 from agonlib.task import Problem, fingerprint
 
@@ -117,8 +117,7 @@ def summary_states(drafter: Player, drafts: Sequence[Rollout]) -> list[Tensor]:
     """For each draft, [soft tokens, CHUNK, D]: the normalised output of the layer at DEPTH over its summary."""
     base, rows, found = fast(drafter).base, [], list[Tensor]()
     for draft in drafts:
-        text = draft.text.removeprefix(base.chat.opening)
-        private = text[: max((match.end() for match in THINK_CLOSE.finditer(text)), default=0)]
+        private = draft.text[: public(draft)].removeprefix(base.chat.opening)
         thought, summary = (base.chat.tokenizer.encode(x, add_special_tokens=False) for x in (private, draft.summary))
         summary = summary[-drafter.settings.max_prompt_tokens :]
         rows.append(((*draft.prompt.ids, *thought, *summary), len(summary)))
