@@ -9,16 +9,25 @@ import torch.nn.functional as F
 from torch import Tensor
 
 LARGE = 2**18  # weights; below this, every kernel is as good as the default
-FEW = 64  # rows
 ONEDNN = torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64")
 
 
+def suits_onednn(weight: Tensor) -> bool:
+    """In float32, torch's default kernel makes poor use of a second core, and of any AMD processor."""
+    return ONEDNN and weight.is_cpu and weight.dtype == torch.float32 and weight.numel() >= LARGE
+
+
+def packed(weight: Tensor) -> Tensor:
+    """The weight as oneDNN lays it out. Else each product does that anew, which for a few rows is half of its time."""
+    if weight.is_mkldnn or not suits_onednn(weight):
+        return weight
+    return torch.ops.mkldnn._reorder_linear_weight(weight.detach())
+
+
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """F.linear, without gradients. In float32 torch's default kernel makes poor use of a second core."""
-    if not (ONEDNN and x.is_cpu and x.dtype == torch.float32 and weight.numel() >= LARGE):
+    """F.linear, without gradients."""
+    if not suits_onednn(weight):
         return F.linear(x, weight, bias)
-    if x.ndim == 2 and len(x) <= FEW and len(weight) < 2**13 and bias is None:
-        return (weight @ x.T).T.contiguous()
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
 
 
@@ -34,7 +43,7 @@ class FrozenLinear(torch.autograd.Function):
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         # A head's gradient is mostly probabilities near 0, and a CPU multiplies subnormal numbers slowly.
         grad = F.hardshrink(grads[0], 1e-30) if grads[0].is_cpu else grads[0]
-        return grad @ ctx.weight, None, None
+        return product(grad, ctx.weight.T), None, None
 
 
 def keep_freed_memory() -> None:

@@ -58,13 +58,13 @@ class FastBase(Base):
         mask = attention.additive(tree.mask, self.dtype)
         return self.states(tree.ids, position_ids=tree.positions, attention_mask=mask, tree=tree, **inputs)[0]
 
-    def logits(self, hidden: Tensor) -> Tensor:
+    def logits(self, hidden: Tensor, packed: Tensor | None = None) -> Tensor:
         """The model's head, so that it can be applied to a few positions at a time. [N, D] -> [N, V], in float32."""
-        return self._plain_logits(hidden) if self.plain_head else self._own_logits(hidden)
+        return self._plain_logits(hidden, packed) if self.plain_head else self._own_logits(hidden)
 
-    def _plain_logits(self, hidden: Tensor) -> Tensor:
+    def _plain_logits(self, hidden: Tensor, packed: Tensor | None = None) -> Tensor:
         head = self.model.get_output_embeddings()
-        logits = cpu.FrozenLinear.apply(hidden, head.weight, head.bias).float()
+        logits = cpu.FrozenLinear.apply(hidden, head.weight if packed is None else packed, head.bias).float()
         divisor = getattr(self.config, "logits_scaling", None)  # Granite's
         return logits / divisor if divisor else logits
 

@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from agonlib.engine import attention
-from agonlib.engine.cpu import product
+from agonlib.engine.cpu import packed, product, suits_onednn
 from agonlib.engine.models import FastBase
 from agonlib.engine.unpack import Unpacked
 from agonlib.player import draw
@@ -31,10 +31,18 @@ def nucleus(probs: Tensor, top_p: float) -> Tensor:
     return probs * (probs >= best.gather(-1, last))
 
 
+def _side_by_side(parts: Sequence[Any], x: Tensor) -> Tensor:
+    return torch.cat([part(x) for part in parts], -1)
+
+
 def _joined(*parts: Any) -> Callable[[Tensor], Tensor]:
     """Linear layers on one input, as one. Dense parts become views of one weight, so nothing is held twice."""
     if not isinstance(parts[0], Unpacked):  # no room for a dense copy: peft and bitsandbytes do the products
-        return lambda x: torch.cat([part(x) for part in parts], -1)
+        return partial(_side_by_side, parts)
+    if suits_onednn(parts[0].weight):  # a packed weight has no views, and a CPU gains more from packing than joining
+        for part in parts:
+            part.weight = packed(part.weight)
+        return partial(_side_by_side, parts)
     weight = torch.cat([part.weight for part in parts]) if len(parts) > 1 else parts[0].weight
     for part, view in zip(parts, weight.split([len(part.weight) for part in parts]), strict=True):
         part.weight = view
@@ -87,6 +95,7 @@ class Step:
     def __init__(self, base: FastBase, length: int, processors: Sequence[Any], top_p: float) -> None:
         self.base, self.processors, self.top_p = base, list(processors), top_p
         self.layers = [_Layer(layer, base.config) for layer in base.decoder.layers]
+        self.head = packed(base.model.get_output_embeddings().weight)
         self.places = torch.arange(length, device=base.device)
         cos, sin = base.decoder.rotary_emb(base.decoder.norm.weight, self.places[None])
         sin[..., : sin.shape[-1] // 2].neg_()
@@ -104,7 +113,7 @@ class Step:
         x = x * getattr(base.config, "embedding_multiplier", 1)
         for i, layer in enumerate(self.layers):
             x = layer(x, cos, sin, cache[i], at, mask)
-        logits = base.logits(base.decoder.norm(x))
+        logits = base.logits(base.decoder.norm(x), self.head)
         for process in self.processors:
             logits = process(None, logits)
         probs = logits.softmax(-1)

@@ -40,7 +40,7 @@ class MergedProduct(torch.autograd.Function):
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         x, merged, down, up = ctx.saved_tensors
         rows, grad = x.flatten(0, -2), grads[0].flatten(0, -2)
-        grad_x = (grad @ merged).view(x.shape) if ctx.needs_input_grad[0] else None
+        grad_x = product(grad, merged.T).view(x.shape) if ctx.needs_input_grad[0] else None
         grad_down = (grad @ up.to(x.dtype)).T @ rows
         grad_up = grad.T @ (rows @ down.to(x.dtype).T)
         return grad_x, None, grad_down.float() * ctx.scale, grad_up.float() * ctx.scale, None
