@@ -36,10 +36,12 @@ def train(
     arm: agon.Arm | None = None,
     task: Task | None = None,
     on_step: Callable[[list[dict[str, Any]]], None] | None = None,
+    runs_to_follow: int = 0,
 ) -> agon.Game:
     """Train and score one run in the folder `out`, and return the trained game.
 
     An `arm` or a `task` of your own replaces the one that `settings` names. `on_step` gets the metrics so far.
+    In a study, the forecast of the time also counts the `runs_to_follow`.
     """
     from agonlib.store.recorder import Recorder
 
@@ -47,7 +49,7 @@ def train(
     team().on_first(lambda: run.check(settings, resume))  # a team is one process, except under torchrun
     files = plugins.digests(settings)  # of the user's own Python files, as they are about to be run
     game = set_up(run, settings, arm or find_arm(settings.arm), task)
-    with Recorder(run, game, resume, files) as recorder:
+    with Recorder(run, game, resume, files, runs_to_follow) as recorder:
         for step in recorder.steps():
             problems = team().share(game.batch(step))
             played = game.round(problems, step)  # sample, pay and learn
@@ -179,11 +181,13 @@ def study(plan: list[Settings], arms: dict[str, agon.Arm], out: Path | None, res
     for settings, folder in zip(plan, folders, strict=True):  # no refusal comes hours into a study
         check(Run(folder), settings, arms[settings.arm])
     finished = team().on_first(lambda: [folder for folder in folders if Run(folder).finished])
+    left = len(folders) - len(finished)
     for settings, folder in zip(plan, folders, strict=True):
         if folder in finished:
             say(f"{folder} is finished.")
         else:
-            train(settings, folder, resume=resume or folder != home, on_step=redrawing(Run(folder)))
+            left -= 1
+            train(settings, folder, resume or folder != home, on_step=redrawing(Run(folder)), runs_to_follow=left)
     if team().first:
         from agonlib.analysis import report, results
 
@@ -218,9 +222,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         plan = [replace(common, arm=name, seed=seed) for seed in dict.fromkeys(flags.seed) for name in arms]
         say(f"Preset {common.preset}, {why}.")
         if common.decoder != "stock":
-            from agonlib.engine import cards, cpu
+            from agonlib.engine import cpu
 
-            cards.report_unused()
+            cpu.report_unused_gpu()
             cpu.keep_freed_memory()
         if (flags.dry_run or len(plan) > 1) and any(hasattr(arm.game, "check") for arm in arms.values()):
             task = tasks.task_of(common)

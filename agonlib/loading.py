@@ -86,23 +86,29 @@ def load_chat(name: str, thinking: bool) -> Chat:
     return Chat(fetch(transformers.AutoTokenizer, name), thinking, stops)
 
 
+def check(name: str, config: Any, rounded: families.Rounded) -> None:
+    """Refuse a model that cannot be trained, before its weights download."""
+    if name in SHIPPED:
+        return
+    from agonlib import downloaded
+
+    if cause := downloaded.obstacle(config, rounded):
+        raise UserError(f"Agon cannot train {name!r}: {cause}.")
+
+
 def load_model(name: str, chat: Chat, dtype: torch.dtype, device: torch.device, quantisation: Any) -> Any:
-    config = load_config(name)
-    loader, options = families.loader(config)
+    # Left on, use_kernels would download programs from the hub and run them on a card.
+    options = {"dtype": dtype, "device_map": {"": device}, "use_kernels": False}
     if quantisation:
         options["quantization_config"] = quantisation
-    # Left on, use_kernels would download programs from the hub and run them on a card.
-    options |= {"dtype": dtype, "device_map": {"": device}, "use_kernels": False, "output_loading_info": True}
-    model, report = fetch(loader, name, **options)
-    if missing := sorted(report["missing_keys"]):
-        raise UserError(f"The model {name!r} lacks {len(missing)} weights, such as {missing[0]}: download it again.")
-    families.standardise(model, config, dtype)
+    if name in SHIPPED:
+        model = fetch(transformers.AutoModelForCausalLM, name, **options)
+    else:
+        from agonlib import downloaded
+
+        model = downloaded.load(name, chat, dtype, options)
     for module in model.modules():
         if isinstance(module, Linear4bit):
             module.support_avx512bf16_for_cpu = False  # else it repacks its weights for a kernel with no gradient
-    if config.model_type == families.SEEING:
-        from agonlib.engine.vision import open_eyes
-
-        open_eyes(model, fetch(transformers.Idefics3ImageProcessorPil, name), chat)
     model.generation_config = transformers.GenerationConfig()  # a checkpoint's top-k or penalties must not leak in
     return model.requires_grad_(False).eval()

@@ -40,7 +40,7 @@ class Base:
     def __init__(self, name: str, settings: Settings) -> None:
         config = loading.load_config(name)
         self.name, self.family, self.rounded = name, config.model_type, families.rounding(settings, name)
-        families.check(name, config, self.rounded)
+        loading.check(name, config, self.rounded)
         self.device = loading.device()
         self.dtype = loading.pick_dtype(settings.dtype, self.device, self.family)
         nf4 = BitsAndBytesConfig(

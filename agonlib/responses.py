@@ -6,8 +6,6 @@ Where a response is cut off or malformed, the doubtful text stays out of the sum
 import re
 from dataclasses import dataclass
 
-from agonlib.boxes import final_box, without_boxes
-
 # Gemma 4 thinks in a "channel".
 THINK_OPEN = re.compile(r"<\s*think(?:ing)?\s*>|<\|channel>", re.IGNORECASE)
 THINK_CLOSE = re.compile(r"<\s*/\s*think(?:ing)?\s*>|<channel\|>", re.IGNORECASE)
@@ -50,6 +48,11 @@ def parse(text: str, thinking: bool = False, finished: bool = False) -> Response
     *private, after = THINK_CLOSE.split(text)
     public = THINK_OPEN.split(after)[0]  # thinking that never closes is private to the end
     public = _MENTIONED.sub("answer tags", public)
+    boxed, has_latex = None, "\\" in public
+    if has_latex:
+        from agonlib import boxes
+
+        boxed = boxes.final_box(public)
 
     _, *opened = ANSWER_OPEN.split(public)
     blocks = [parts[0].strip() for parts in map(ANSWER_CLOSE.split, opened) if len(parts) > 1]
@@ -57,11 +60,11 @@ def parse(text: str, thinking: bool = False, finished: bool = False) -> Response
     last = next((block for block in reversed(opened) if block.strip()), "")
     if finished and last and not ANSWER_CLOSE.search(last):
         marked.append(BADLY_CLOSED.sub("", last).strip())
-    if finished and not opened and not final_box(public) and (labels := list(LABELLED.finditer(public))):
+    if finished and not opened and not boxed and (labels := list(LABELLED.finditer(public))):
         marked = [label[1].strip().removesuffix(".").removeprefix("**").removesuffix("**") for label in labels]
         summary = summary[: labels[0].start()]
     # An answer may be repeated, but two that differ are a hedge.
-    answer = (marked[0] if len(set(marked)) == 1 else None) if marked else final_box(public)
+    answer = (marked[0] if len(set(marked)) == 1 else None) if marked else boxed
     if blocks and _SECOND_OFFER.match(rest := ANSWER_CLOSE.split(public)[-1]) and not ANSWER_BEGUN.search(rest):
         answer = None
 
@@ -71,7 +74,7 @@ def parse(text: str, thinking: bool = False, finished: bool = False) -> Response
     answer_left_open = len(ANSWER_BEGUN.findall(THINK_OPEN.split(before)[0])) > len(ANSWER_CLOSE.findall(before))
     if still_thinking or answer_left_open or ANSWER_CLOSE.search(summary):
         summary = ""
-    summary = without_boxes(summary).strip()
+    summary = (boxes.without_boxes(summary) if has_latex else summary).strip()
 
     opens = len(THINK_OPEN.findall(text))
     thought_once = opens == len(private) == 1 and THINK_OPEN.match(text.lstrip()) is not None

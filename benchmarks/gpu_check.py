@@ -28,7 +28,7 @@ import vs_trl
 
 import agon
 from agonlib import loading
-from agonlib.engine import cards, memory
+from agonlib.engine import cpu, memory
 from agonlib.engine.models import FastBase
 from agonlib.errors import command
 from agonlib.player import Player
@@ -181,7 +181,7 @@ def table(title: str, header: str, rows: Mapping[str, Callable[[], list[str]]]) 
 def main(flags: Flags) -> bool:
     device = loading.device()
     if device.type == "cpu" and not flags.miniature:
-        cards.report_unused()
+        cpu.report_unused_gpu()
         sys.exit("There is no CUDA card to check. --miniature runs without one.")
     name = "no card"
     if device.type == "cuda":

@@ -23,7 +23,7 @@ from agonlib.problems import tasks
 from agonlib.prompts import DRAFT_LAST, Prompts
 from agonlib.rollouts import Rollout, Sampling
 from agonlib.settings import preset
-from agonlib.store import logs
+from agonlib.store import metrics
 from agonlib.task import Problem
 
 GRANITE = preset("granite")
@@ -85,7 +85,7 @@ def prompts(game: agon.Game, problems: Sequence[Problem]) -> None:
         against = [
             sum(b.right and not a.right for a, b in duels),
             sum(a.right and not b.right for a, b in duels),
-            sum(logs.answers(duel, exchange=True)["same_answer"] for duel in duels),
+            sum(metrics.answers(duel, exchange=True)["same_answer"] for duel in duels),
         ]
         shown = [name, *cells, *([""] * len(against) if rollouts is drafts else against)]
         print(f"| {' | '.join(map(str, shown))} |", flush=True)

@@ -10,11 +10,11 @@ from conftest import ROOT, python
 import agon
 from agonlib.store.runs import Run
 
-METHOD = "agon agonlib boxes errors plugins prompts responses rollouts settings task"
+METHOD = "agon agonlib errors plugins prompts responses rollouts settings task"
 PLAYER = "chat families loading player team"
-LOOP = "train store store.checkpoints store.digests store.logs store.recorder store.rules store.runs store.screen"
+LOOP = "train store store.checkpoints store.digests store.recorder store.rules store.runs"
 ARENA = "arenas arenas.countdown problems problems.screening problems.tasks"
-ENGINE = "attention cards cpu memory meter models player prefill sampling scoring step unpack"
+ENGINE = "attention cpu memory meter models player prefill sampling scoring step unpack"
 BRIEF = "--steps 1 --problems 1 --group 2 --eval-problems 2 --eval-samples 1 --escalation 0 --max-tokens 20"
 LOADED = """
 import json, sys
@@ -49,7 +49,7 @@ train.main(["--out", sys.argv[1]])
     assert method == set(METHOD.split()) and few <= 1500 and libraries == ["torch"]
     engine = {"engine", *(f"engine.{name}" for name in ENGINE.split())}
     assert run == set(f"{METHOD} {PLAYER} {LOOP} {ARENA}".split()) | engine
-    assert more <= 4600 and all_libraries == ["torch", "transformers"]
+    assert more <= 4000 and all_libraries == ["torch", "transformers"]
 
 
 def test_the_core_trains_and_resumes_with_nothing_else(tmp_path):

@@ -201,6 +201,23 @@ def test_other_data_is_scored_without_the_training_rows_and_with_a_grader_that_f
     assert "Keeping the run's --instruction" in capsys.readouterr().err
 
 
+def test_shuffled_options_and_the_rows_of_an_earlier_run_count_as_trained_on(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    files = {
+        "first.csv": [f"Double {n}?,{2 * n},odd,A" for n in range(20)],
+        "shuffled.csv": [f"Double {n}?,odd,{2 * n},B" for n in range(20)],
+        "second.csv": [f"Triple {n}?,{3 * n},none,A" for n in range(20)],
+    }
+    for name, rows in files.items():
+        Path(name).write_text("\n".join(["question,A,B,answer", *rows]))
+    brief = [*QUICK, "--preset", "pocket", "--steps", "1", "--max-tokens", "2", "--eval-problems", "50"]
+    train.main([*brief, "--data", "first.csv", "--out", "first"])
+    Path("first/trained_on.json").unlink()  # as in format 2
+    train.main([*brief, "--data", "second.csv", "--init", "first", "--out", "second"])
+    unseen = 20 - Run("first").config["problems"]["train"]
+    assert printed(capsys, "second", "--data", "shuffled.csv")["rows"][0]["problems"] == unseen < 10
+
+
 def test_a_system_prompt_that_asks_for_another_format_stays_until_the_flag_drops_it(tmp_path, capsys):
     system = {"role": "system", "content": "Be kind, and reply in <reasoning>...</reasoning>."}
     rows = [{"prompt": [system, {"role": "user", "content": f"Add 1 to {n}."}], "answer": n + 1} for n in range(30)]

@@ -15,10 +15,10 @@ import agon
 import eval as evaluate
 import train
 from agonlib.analysis import report
+from agonlib.measure.saved import restore_arm
 from agonlib.problems import tasks
 from agonlib.prompts import DRAFT_LAST
 from agonlib.settings import preset
-from agonlib.store import rules
 from agonlib.store.runs import Run
 from agonlib.task import Splits
 
@@ -85,7 +85,7 @@ def test_a_run_with_a_users_own_hook_goes_on_once_its_file_is_upgraded(tmp_path,
 def test_every_recorded_run_names_the_game_that_its_arm_has_today():
     runs = [Run(config.parent) for config in ROOT.glob("data/runs/*/*/config.json")]
     for run in runs:
-        assert rules.restore(run.config["arm"], *agon.ARMS.values()) == (agon.ARMS[run.settings.arm], [])
+        assert restore_arm(run.config["arm"], *agon.ARMS.values()) == (agon.ARMS[run.settings.arm], [])
     assert len({run.config["arm"]["game"] for run in runs}) == 15
 
 

@@ -19,6 +19,7 @@ import train
 from agonlib.analysis import report
 from agonlib.arms._teaching import settled
 from agonlib.errors import UserError
+from agonlib.measure.saved import restore_arm
 from agonlib.settings import preset
 from agonlib.store import logs, migrations, rules
 from agonlib.store.runs import Run
@@ -122,7 +123,7 @@ def test_a_saved_run_gives_back_its_own_rules_and_names_the_code_that_it_lacks(t
 
 def test_every_arm_survives_being_saved():
     for arm in agon.ARMS.values():
-        assert rules.restore(json.loads(json.dumps(rules.of(arm))), *agon.ARMS.values()) == (arm, [])
+        assert restore_arm(json.loads(json.dumps(rules.of(arm))), *agon.ARMS.values()) == (arm, [])
     first = {"format_version": 1, "settings": {}, "arm": {"channel": "agonlib.latent"}}
     assert migrations.config(first)["arm"] == {"game": "Latent", "overrides": ["brief"]}
 

@@ -4,6 +4,7 @@ import base64
 import json
 import math
 import sys
+import textwrap
 from collections.abc import Iterator, Sequence
 from functools import partial
 from html import escape
@@ -239,6 +240,24 @@ def redraw_curves(run: Run) -> None:
     _write_curves([run], run.path)
 
 
+def _write_result(study: Study, folder: Path) -> None:
+    """A table and a picture to paste into an issue, with all that a reader needs to repeat the study."""
+    settings, config = study.settings, study.first(study.focus)[0].config
+    size = f"{settings.steps} steps of {settings.problems} problems with {settings.group} drafts each"
+    lines = [
+        f"{Path(settings.model).name} on {study.data}, preset {settings.preset}: {size}, lr {settings.lr:g}.",
+        f"{config['effective']['device']} in {config['effective']['dtype']}; "
+        + ", ".join(f"{name} {version}" for name, version in config.get("versions", {}).items()),
+        "",
+        text_table(study.table()),
+        "",
+        *study.notes(),
+    ]
+    block = textwrap.indent("\n".join(lines), "    ")  # Markdown shows it as it is, whatever a name holds
+    write_atomically(folder / "result.md", f"{block}\n".encode(errors="replace"))
+    write_atomically(folder / "result.png", plots.png(plots.methods(study)))
+
+
 def conclude(study: Study, folder: Path | None, as_json: bool = False) -> None:
     """Print the table, and write the pictures into `folder`."""
     if as_json:
@@ -252,7 +271,11 @@ def conclude(study: Study, folder: Path | None, as_json: bool = False) -> None:
     try:
         _write_curves([run for run, _ in study.arms[study.focus].values()], folder)
         write_atomically(folder / "report.html", page(study).encode(errors="replace"))
+        written = f"Report: {folder / 'report.html'}"
+        if len(study.arms) > 1:
+            _write_result(study, folder)
+            written = f"To paste into an issue: {folder / 'result.md'} and result.png beside it\n{written}"
     except OSError as error:  # the table is what was asked for, and a folder may be read-only
         print(f"warning: no report was written ({error}).", file=sys.stderr)
     else:
-        print(f"Report: {folder / 'report.html'}", file=sys.stderr if as_json else sys.stdout)
+        print(written, file=sys.stderr if as_json else sys.stdout)

@@ -1,8 +1,6 @@
-"""Is there a graphics card, can this build of torch use it, and how much of it may we take?"""
+"""Can this build of torch use the machine's NVIDIA card, and how much of it may we take?"""
 
-import os
 import re
-import shutil
 import subprocess
 import sys
 
@@ -18,29 +16,21 @@ def _install(build: str) -> str:
     return f"pip install --force-reinstall torch=={torch.__version__.partition('+')[0]} --index-url {index}"
 
 
-def report_unused() -> None:
-    """Say so where the machine has a GPU and the run will not use it."""
-    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")  # any other value names a card, as Slurm does
-    if torch.cuda.is_available() or hidden:
-        return
-    if torch.backends.mps.is_available():
-        print("note: Agon does not use Apple's GPU, and runs on the CPU.", file=sys.stderr)
-    elif tool := shutil.which("nvidia-smi"):
-        listed = subprocess.run([tool, "-L"], capture_output=True, text=True, errors="replace").stdout
-        if card := re.search(r"GPU \d+: ([^(\n]+)", listed):
-            cause = f"This build of torch has no CUDA. Install one that has, cu126 for a GTX: {_install('cu130')}"
-            if torch.version.cuda:
-                cause = f"Its driver may be too old for CUDA {torch.version.cuda}. Update it to 580 or later"
-                # The build for CUDA 12.6 runs on older drivers, but has no kernels for the newest cards.
-                cause += "." if _NEWEST.search(card[1]) else f", or: {_install('cu126')}"
-            warning = f"WARNING: torch cannot use your {card[1].strip()}, so this run is on the CPU."
-            print("!" * len(warning), warning, cause, "!" * len(warning), sep="\n", file=sys.stderr)
+def report_unusable(nvidia_smi: str) -> None:
+    """Where the driver lists a card that torch does not see, say why."""
+    listed = subprocess.run([nvidia_smi, "-L"], capture_output=True, text=True, errors="replace").stdout
+    if card := re.search(r"GPU \d+: ([^(\n]+)", listed):
+        cause = f"This build of torch has no CUDA. Install one that has, cu126 for a GTX: {_install('cu130')}"
+        if torch.version.cuda:
+            cause = f"Its driver may be too old for CUDA {torch.version.cuda}. Update it to 580 or later"
+            # The build for CUDA 12.6 runs on older drivers, but has no kernels for the newest cards.
+            cause += "." if _NEWEST.search(card[1]) else f", or: {_install('cu126')}"
+        warning = f"WARNING: torch cannot use your {card[1].strip()}, so this run is on the CPU."
+        print("!" * len(warning), warning, cause, "!" * len(warning), sep="\n", file=sys.stderr)
 
 
 def claim(device: torch.device) -> None:
     """Refuse a card that torch has no kernels for, and hold this process to the memory that is free on it."""
-    if device.type != "cuda":
-        return
     major, minor = torch.cuda.get_device_capability(device)
     built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
     # A binary serves later cards of its own generation, and PTX ("compute") every later card.

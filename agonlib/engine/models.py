@@ -8,7 +8,7 @@ import transformers
 from torch import Tensor
 
 from agonlib import loading
-from agonlib.engine import attention, cards, cpu
+from agonlib.engine import attention, cpu
 from agonlib.engine.memory import Budget, Shape
 from agonlib.player import Base
 from agonlib.settings import Settings
@@ -30,7 +30,10 @@ class FastBase(Base):
     attention_name = attention.NAME
 
     def __init__(self, name: str, settings: Settings) -> None:
-        cards.claim(loading.device())
+        if loading.device().type == "cuda":
+            from agonlib.engine import cards
+
+            cards.claim(loading.device())
         super().__init__(name, settings)
         self.decoder = self.model.get_decoder()
         self.config = self.model.config.get_text_config()

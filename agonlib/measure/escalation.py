@@ -16,7 +16,7 @@ from agonlib.graders import masking
 from agonlib.measure import routes
 from agonlib.player import Player
 from agonlib.rollouts import Rollout, Sampling
-from agonlib.store import checkpoints, logs
+from agonlib.store import checkpoints, logs, restoring
 from agonlib.task import Problem
 
 FOLLOWED = 3  # problems whose duels are kept from every snapshot
@@ -32,7 +32,7 @@ def _restored(players: Sequence[Player]) -> Iterator[None]:
     try:
         yield
     finally:
-        checkpoints.set_weights(players, final)
+        restoring.set_weights(players, final)
 
 
 def cross_play(game: Game, snapshots: dict[int, Path], problems: list[Problem], sampling: Sampling) -> dict[str, Any]:
@@ -42,12 +42,12 @@ def cross_play(game: Game, snapshots: dict[int, Path], problems: list[Problem], 
         for drafter, challenger in (game.players, game.players[::-1]):
             drafts, briefs = [], []
             for path in snapshots.values():
-                checkpoints.set_weights([drafter], checkpoints.read(path))
+                restoring.set_weights([drafter], restoring.read(path))
                 drafts.append(game.draft(drafter, problems, sampling.then(drafter.name)))
                 briefs += game.brief(challenger, problems, drafts[-1])
             table: list[list[str]] = [[] for _ in snapshots]  # [the drafter's snapshot][the challenger's]
             for j, (step, path) in enumerate(snapshots.items()):
-                checkpoints.set_weights([challenger], checkpoints.read(path))
+                restoring.set_weights([challenger], restoring.read(path))
                 answers = game.respond(challenger, briefs, sampling.then(challenger.name, step))
                 for i, row in enumerate(table):
                     challenges = answers[i * len(problems) : (i + 1) * len(problems)]
@@ -66,7 +66,7 @@ def _arms_own(game: Game, first: Path | None, problems: list[Problem], sampling:
     found = {"after": plugins.ask(game, "probes", problems, sampling)}
     if first and found["after"]:
         with _restored(game.players):
-            checkpoints.set_weights(game.players, checkpoints.read(first))
+            restoring.set_weights(game.players, restoring.read(first))
             found = {"before": plugins.ask(game, "probes", problems, sampling)} | found
     return {
         f"{name}, {when} RL": [round(float(x), 4) for x in own[name]]

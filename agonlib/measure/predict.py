@@ -12,7 +12,7 @@ from agon import Game
 from agonlib.errors import printable
 from agonlib.measure import saved
 from agonlib.player import Player
-from agonlib.problems import sources, tasks
+from agonlib.problems import kinds, sources, tasks
 from agonlib.rollouts import Sampling
 from agonlib.store.runs import Run
 from agonlib.task import Problem
@@ -38,7 +38,7 @@ def predictions(
 
 
 def show(run: Run, path: Path, greedy: bool, as_json: bool) -> None:
-    problems = tasks.as_asked(sources.read_questions(str(path), tasks.sight(run.settings)), run.settings)
+    problems = tasks.as_asked(sources.read_questions(str(path), kinds.sight(run.settings)), run.settings)
     game, _, _ = saved.load(run, saved.task_for_new_problems(run))
     answered = predictions(game, saved.lineup(run, game), problems, greedy)
     if as_json:

@@ -26,24 +26,13 @@ def transfer_task(settings: Settings, trained_on: str) -> Task:
     return tasks.task_of(settings, all_to_test=whole)
 
 
-def trained_on(run: Run) -> set[str]:
-    """Formats 1 and 2 kept no list of their training problems, so their data is read again."""
-    if run.has("trained_on.json"):
-        return run.trained_on
-    try:
-        return set(map(listed, saved.prepared_task(run, unsafe_code=True).splits.train))  # nothing is graded
-    except UserError as error:
-        print(f"warning: The run's training problems cannot be left out. {error}", file=sys.stderr)
-        return set()
-
-
 def on_other_problems(run: Run, changes: dict[str, Any]) -> dict[str, Any]:
     settings = starts.carried_over(run, replace(run.settings, **changes), set(changes))
     task = screening.prepare(transfer_task(settings, run.settings.data), settings)
     if not plugins.file_of(settings.data):  # only a task of the user's may replace the prompts of training
         task = replace(task, prompts=None)
-    known, name = trained_on(run), Path(settings.data).name
-    unseen = [problem for problem in task.splits.test if listed(problem) not in known]
+    known, name = starts.trained_on(run), Path(settings.data).name
+    unseen = [problem for problem in task.splits.test if known.isdisjoint(listed(task, [problem]))]
     if not unseen:
         raise UserError(f"{run.path} was trained on every problem of {name}: score it on other problems.")
     if left_out := len(task.splits.test) - len(unseen):

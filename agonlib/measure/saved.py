@@ -1,7 +1,8 @@
 """Bring a saved run's game back: its task, its arm and its players."""
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import fields, replace
+from typing import Any
 
 import agon
 from agonlib import plugins
@@ -9,7 +10,7 @@ from agonlib.errors import UserError
 from agonlib.graders import code
 from agonlib.player import Player
 from agonlib.problems import screening, tasks, user_files
-from agonlib.store import checkpoints, finish, recorder, resuming, rules
+from agonlib.store import finish, recorder, restoring, resuming, rules
 from agonlib.store.runs import CHECKPOINT, Run
 from agonlib.task import Example, Splits, Task, ungraded
 
@@ -63,12 +64,22 @@ def _saved_task(run: Run) -> Task | None:
     )
 
 
+def restore_arm(saved: dict[str, Any], *known: agon.Arm) -> tuple[agon.Arm, list[str]]:
+    """The saved arm, with the code that the `known` arms have under the same names, and the parts that none has."""
+    data = {field.name: saved[field.name] for field in fields(agon.Arm)}
+    data["rewards"] = {(a, b): tuple(paid) for a, b, *paid in saved["rewards"]}
+    for part in rules.CODE:
+        candidates = (getattr(arm, part) for arm in known)
+        data[part] = next((code for code in candidates if rules.name_of(code) == saved[part]), None)
+    return replace(known[0], **data), [part for part in rules.CODE if saved[part] and not data[part]]
+
+
 def _arm(run: Run) -> tuple[agon.Arm, list[str]]:
     """The run's arm, and the parts of it that are code which is not at hand."""
     saved = run.config["arm"]
-    arm, lacking = rules.restore(saved, agon.ARMS.get(run.settings.arm, agon.ARMS["agon"]))
+    arm, lacking = restore_arm(saved, agon.ARMS.get(run.settings.arm, agon.ARMS["agon"]))
     if lacking:  # an arm of the user's may have borrowed a part from any of ours
-        arm, lacking = rules.restore(saved, *agon.ARMS.values())
+        arm, lacking = restore_arm(saved, *agon.ARMS.values())
     needed = "game" in lacking and not set(saved["overrides"]) <= TRAINING
     if plugins.file_of(run.settings.arm):
         try:
@@ -92,7 +103,7 @@ def load(run: Run, task: Task, arm: agon.Arm | None = None) -> tuple[agon.Game, 
     arm, lacking = (arm, []) if arm else _arm(run)
     missing = " and ".join(f"the {part} {run.config['arm'][part]}" for part in lacking)
     game = agon.Game(arm, tasks.withholding(run.prompted(task), run.settings), run.settings)
-    return game, checkpoints.load_checkpoint(run, game.players), missing
+    return game, restoring.load_checkpoint(run, game.players), missing
 
 
 def lineup(run: Run, game: agon.Game) -> list[Player]:

@@ -1,15 +1,18 @@
 """The task for problems from a file or a data set: math, text, choice or code, each with its grader and wording."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 
 from agonlib.errors import UserError
 from agonlib.graders import auto, choice
 from agonlib.graders import code as code_grader
 from agonlib.graders import text as text_grader
 from agonlib.graders.math import grader as math_grader
+from agonlib.problems import sources
 from agonlib.prompts import DRAFT_LAST
-from agonlib.task import Example, Problem, Splits, Task
+from agonlib.settings import Settings
+from agonlib.task import Example, Problem, Splits, Task, ungraded
 
 MATH_EXAMPLE = Example(
     "A shelf holds 3 boxes of 8 pens. 5 pens are sold. How many are left?",
@@ -96,3 +99,35 @@ def task_for(splits: Splits, unsafe_code: bool = False, grader: str = "auto") ->
         told.append(f"{cause} (use a reward function: see docs/guide.md): {len(essays):,} (first: {essays[0].where})")
     splits = replace(splits, notes=splits.notes + told, why=f"{kind}, since {why}")
     return make_task(kind, splits, unsafe_code, pictures=any(problem.image for problem in problems))
+
+
+def load_task(data: str, unsafe_code: bool, need_gold: bool) -> Task:
+    splits = sources.load(data, need_gold=need_gold)
+    if any(problem.answer or problem.tests for problem in splits.everything):
+        return task_for(splits, unsafe_code)
+    return Task(splits, ungraded, instruction="", answer_is="your answer")
+
+
+def task_of(settings: Settings, all_to_test: bool) -> Task:
+    splits = sources.load(settings.data, all_to_test=all_to_test, sees=sight(settings))
+    return task_for(splits, settings.unsafe_code, settings.grader)
+
+
+def regraded(task: Task, settings: Settings) -> Task:
+    """An arena or a user's task under `--grader`. It keeps its prompts."""
+    if task.ask or not all(problem.answer for problem in task.splits.everything):
+        raise UserError(f"--grader {settings.grader} cannot replace the grader of {settings.data}: leave it out.")
+    named = task_for(task.splits, grader=settings.grader)
+    return replace(task, splits=named.splits, grade=named.grade, canonical=named.canonical, unusable=named.unusable)
+
+
+def sight(settings: Settings) -> Callable[[], bool]:
+    """Can the models see? It is asked only where a file has pictures."""
+
+    @cache
+    def sees() -> bool:
+        from agonlib import loading
+
+        return all(map(loading.sees, filter(None, (settings.model, settings.model_b))))
+
+    return sees

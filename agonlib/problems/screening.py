@@ -53,7 +53,7 @@ def screened(task: Task, settings: Settings, training: bool) -> Task:
 def _unfit(name: str, task: Task, settings: Settings, notes: list[str]) -> dict[Problem, str]:
     """The problems that are too long for this model. A model that fits none of them is refused."""
     config, problems = loading.load_config(name), task.splits.everything
-    families.check(name, config, families.rounding(settings, name))
+    loading.check(name, config, families.rounding(settings, name))
     if (pictured := next((problem for problem in problems if problem.image), None)) and not loading.sees(name):
         cause = f"{pictured.where or 'A problem'} has an image, which Agon cannot show to {name}"
         raise UserError(f"{cause}: use --model {PRESETS['shapes'].model}.")

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from agonlib import plugins
-from agonlib.errors import UserError
 from agonlib.settings import SHIPPED, Settings
-from agonlib.task import Problem, Splits, Task, ungraded
+from agonlib.task import Problem, Splits, Task
 
 ARENAS = plugins.discover("arenas")
 
@@ -26,35 +24,22 @@ def load_task(data: str | Path, unsafe_code: bool = False, reward_funcs: Sequenc
 
         task = user_files.load_task(data)
     else:
-        from agonlib.problems import kinds, sources
+        from agonlib.problems import kinds
 
-        splits = sources.load(data, need_gold=not reward_funcs)
-        if any(problem.answer or problem.tests for problem in splits.everything):
-            task = kinds.task_for(splits, unsafe_code)
-        else:
-            task = Task(splits, ungraded, instruction="", answer_is="your answer")
+        task = kinds.load_task(data, unsafe_code, need_gold=not reward_funcs)
     return replace(task, reward_funcs=reward_funcs) if reward_funcs else task
 
 
 def task_of(settings: Settings, all_to_test: bool = False) -> Task:
     """The task that `--data` names, under `--grader` and `--instruction`."""
-    if settings.data in ARENAS or plugins.file_of(settings.data):
-        task = load_task(settings.data)
-        return instructed(task if settings.grader == "auto" else _regraded(task, settings), settings)
-    from agonlib.problems import kinds, sources
-
-    splits = sources.load(settings.data, all_to_test=all_to_test, sees=sight(settings))
-    return instructed(kinds.task_for(splits, settings.unsafe_code, settings.grader), settings)
-
-
-def _regraded(task: Task, settings: Settings) -> Task:
-    """It keeps its prompts."""
+    brings_a_grader = settings.data in ARENAS or plugins.file_of(settings.data)
+    if brings_a_grader and settings.grader == "auto":
+        return instructed(load_task(settings.data), settings)
     from agonlib.problems import kinds
 
-    if task.ask or not all(problem.answer for problem in task.splits.everything):
-        raise UserError(f"--grader {settings.grader} cannot replace the grader of {settings.data}: leave it out.")
-    named = kinds.task_for(task.splits, grader=settings.grader)
-    return replace(task, splits=named.splits, grade=named.grade, canonical=named.canonical, unusable=named.unusable)
+    if brings_a_grader:
+        return instructed(kinds.regraded(load_task(settings.data), settings), settings)
+    return instructed(kinds.task_of(settings, all_to_test), settings)
 
 
 def make_task(kind: str, splits: Splits, unsafe_code: bool = False, pictures: bool = False) -> Task:
@@ -88,18 +73,6 @@ def withholding(task: Task, settings: Settings) -> Task:
     from agonlib.graders.masking import Masked
 
     return task if isinstance(task.withhold, Masked) else replace(task, withhold=Masked(task.withhold))
-
-
-def sight(settings: Settings) -> Callable[[], bool]:
-    """Can the models see? It is asked only where a file has pictures."""
-
-    @cache
-    def sees() -> bool:
-        from agonlib import loading
-
-        return all(map(loading.sees, filter(None, (settings.model, settings.model_b))))
-
-    return sees
 
 
 def is_path(name: str) -> bool:

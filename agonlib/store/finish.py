@@ -8,7 +8,7 @@ from agon import Game
 from agonlib import evaluation
 from agonlib.player import Player
 from agonlib.rollouts import Sampling
-from agonlib.store import checkpoints
+from agonlib.store import restoring
 from agonlib.store.runs import Run, write_atomically
 
 
@@ -21,7 +21,7 @@ def probe(run: Run, game: Game, names: list[str], problems: int) -> None:
     """Write escalation.json. `names` are the players in the order that validation chose."""
     from agonlib.measure import escalation
 
-    run.write("escalation.json", escalation.measure(game, named(game, names), checkpoints.snapshots(run), problems))
+    run.write("escalation.json", escalation.measure(game, named(game, names), restoring.snapshots(run), problems))
 
 
 def named(game: Game, names: list[str]) -> list[Player]:

@@ -1,22 +1,27 @@
 """All that a run writes down and shows, in an order that makes a kill harmless at any moment."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
-from typing import Any, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 from filelock import FileLock, Timeout
+from tqdm.auto import tqdm
 
 import agon
 from agonlib import plugins
 from agonlib.errors import UserError
 from agonlib.rollouts import Round, Sampling
-from agonlib.store import checkpoints, logs, rules
+from agonlib.store import checkpoints, rules
 from agonlib.store.runs import CHECKPOINT, Run, listed
-from agonlib.store.screen import Screen, validation_due
 from agonlib.task import Task, fingerprint, ungraded
 from agonlib.team import team
+
+if TYPE_CHECKING:
+    from agonlib.store.screen import Screen
 
 
 def wording(task: Task) -> dict[str, Any]:
@@ -64,10 +69,12 @@ class Recorder:
     Under torchrun every process calls each method, and the first alone writes.
     """
 
-    def __init__(self, run: Run, game: agon.Game, resume: bool, files: dict[str, Any]) -> None:
-        self.run, self.game, self.resume, self.files = run, game, resume, files
+    def __init__(self, run: Run, game: agon.Game, resume: bool, files: dict[str, Any], runs_to_follow: int) -> None:
+        self.run, self.game, self.resume, self.files, self.runs_to_follow = run, game, resume, files, runs_to_follow
         self.end = game.settings.steps if game.arm.trained else 0
-        self.mirror: Callable[[logs.Record], None] | None = None
+        every = game.settings.eval_every if game.task.splits.validation else 0
+        self.validations = {*range(0, self.end, every), self.end} if every else set()  # after this many steps
+        self.mirror: Callable[[dict[str, Any]], None] | None = None
         self.unsaved: dict[str, Any] | None = None  # the players after the last step, if no checkpoint has them
 
     def __enter__(self) -> Self:
@@ -78,7 +85,6 @@ class Recorder:
             if [line["step"] for line in self.history] != list(range(start)):
                 log, cure = self.run.path / "metrics.jsonl", "restore it, or start a new run with --init"
                 raise UserError(f"{log} lacks some of the {start} steps that the checkpoint has had: {cure}.")
-            self.screen = Screen(self.game, start, self.end)
             if team().first:
                 self._begin(stack, start)
             self.stack = stack.pop_all()
@@ -87,8 +93,16 @@ class Recorder:
     def __exit__(self, kind: type[BaseException] | None, *_: Any) -> None:
         with self.stack:
             if kind is KeyboardInterrupt and self.unsaved:  # the players themselves may be half way through a step
-                step = checkpoints.restore(self.game.players, self.unsaved)
+                from agonlib.store import restoring
+
+                step = restoring.restore(self.game.players, self.unsaved)
                 checkpoints.save(self.run, self.game.players, step, self.end)
+
+    @cached_property
+    def screen(self) -> "Screen":
+        from agonlib.store.screen import Screen
+
+        return Screen(self.game, self.validations, self.runs_to_follow)
 
     def _open(self, stack: ExitStack) -> None:
         """The system frees the lock when its process dies, however it dies."""
@@ -109,25 +123,35 @@ class Recorder:
         else:
             run.begin(settings, known)
         if not run.has(CHECKPOINT):
-            earlier = Run(settings.init).trained_on if settings.init else set()
-            own = set(map(listed, self.game.task.splits.train))
-            run.write("trained_on.json", sorted(own | earlier))
+            problems = listed(self.game.task, self.game.task.splits.train)
+            if settings.init:
+                from agonlib.store import starts
+
+                problems |= starts.trained_on(Run(settings.init))
+            run.write("trained_on.json", sorted(problems))
 
     def _restore(self) -> int:
         """Returns the number of steps done. The KL penalty's references get the weights that the run starts with."""
         run, game = self.run, self.game
         if run.has(CHECKPOINT):
+            from agonlib.store import restoring
+
             if game.references:
-                checkpoints.set_weights(game.players, checkpoints.read(checkpoints.snapshot(run, 0)))
-        elif game.settings.init and game.arm.trained:
+                restoring.set_weights(game.players, restoring.read(checkpoints.snapshot(run, 0)))
+                self._set_references()
+            return restoring.load_checkpoint(run, game.players)
+        if game.settings.init and game.arm.trained:
             from agonlib.store import starts
 
             starts.inherit(game)
         elif cost := plugins.ask(game, "warm_up"):
             team().on_first(lambda: run.write("warm_up.json", cost))
-        for player, reference in game.references.items():
+        self._set_references()
+        return 0
+
+    def _set_references(self) -> None:
+        for player, reference in self.game.references.items():
             reference.take_weights(player)
-        return checkpoints.load_checkpoint(run, game.players)
 
     def _begin(self, stack: ExitStack, start: int) -> None:
         run, game = self.run, self.game
@@ -137,11 +161,12 @@ class Recorder:
             from agonlib.store import mirrors
 
             self.mirror = stack.enter_context(mirrors.opened(run, game.settings, self.history))
+        began = time.monotonic()
         if start == 0 and (scores := self._validate(0)):
-            self.screen.show_start(scores)
+            self.screen.show_start(scores, time.monotonic() - began)
 
     def _validate(self, done: int) -> dict[str, float]:
-        if not validation_due(self.game, done, self.end):
+        if done not in self.validations:
             return {}
         from agonlib.store import validation
 
@@ -149,26 +174,26 @@ class Recorder:
 
     def steps(self) -> Iterator[int]:
         """Those that are left, under a progress bar."""
-        for step in self.screen.steps():
+        self.bar = tqdm(
+            range(len(self.history), self.end),
+            desc=f"{plugins.label(self.game.settings.arm)}, seed {self.game.settings.seed}",
+            total=self.end,
+            initial=len(self.history),
+            disable=not team().first,
+            mininterval=0.1 if sys.stderr.isatty() else 10,  # a log file wants few redraws
+        )
+        for step in self.bar:
             self.began = time.monotonic()
             yield step
 
     def record(self, step: int, played: Round) -> None:
         """Log the step, validate and save where that is due, and show it."""
+        from agonlib.store import logs, metrics
+
         run, game, settings, arm = self.run, self.game, self.game.settings, self.game.arm
-        reviews = team().gather(plugins.ask(game, "review", played.duels))
-        own = [logs.record(duel[0], duel[-1]) | logs.answers(duel, arm.exchange) for duel in played.duels]
-        duels = [duel for part in team().gather(own) for duel in part]
-        updates = team().gather(played.updates)
-        logprobs = team().gather([rollout.completion.logprobs for duel in played.duels for rollout in duel])
+        line, duels = metrics.of_step(game, step, played)
         if not team().first:
             return
-        line = logs.metrics(step, duels, updates, agon.learning_rate(step, settings), settings.group, arm.plain_grpo)
-        line |= logs.entropy([response for part in logprobs for response in part]) | logs.own(reviews)
-        if game.task.reward_funcs:
-            from agonlib.graders import trl
-
-            line |= logs.further(duels, trl.names(game.task.reward_funcs))
         line["seconds"] = round(time.monotonic() - self.began, 2)
         line |= self._validate(step + 1)
         self.history.append(line)
@@ -181,7 +206,7 @@ class Recorder:
             self.unsaved = None
         if self.mirror:
             self.mirror(line)
-        self.screen.show_step(self.history, duels)
+        self.screen.show_step(self.bar, self.history, duels)
 
     def finish(self) -> None:
         """Score the players on the test problems."""

@@ -1,6 +1,5 @@
 """An arm's rules, written down. What is data is saved whole, and what is code by its name alone."""
 
-from dataclasses import fields, replace
 from typing import Any
 
 from agon import Arm, Game
@@ -8,7 +7,7 @@ from agon import Arm, Game
 CODE = ("extra", "game")
 
 
-def _name(code: Any) -> str | None:
+def name_of(code: Any) -> str | None:
     return code and getattr(code, "__name__", type(code).__name__)
 
 
@@ -20,14 +19,5 @@ def overrides(arm: Arm) -> list[str]:
 
 def of(arm: Arm) -> dict[str, Any]:
     table = [[*outcome, *paid] for outcome, paid in arm.rewards.items()]
-    code = {part: _name(getattr(arm, part)) for part in CODE}
+    code = {part: name_of(getattr(arm, part)) for part in CODE}
     return vars(arm) | {"rewards": table} | code | {"overrides": overrides(arm)}
-
-
-def restore(saved: dict[str, Any], *known: Arm) -> tuple[Arm, list[str]]:
-    """The saved arm, with the code that the `known` arms have under the same names, and the parts that none has."""
-    data = {field.name: saved[field.name] for field in fields(Arm)}
-    data["rewards"] = {(a, b): tuple(paid) for a, b, *paid in saved["rewards"]}
-    for part in CODE:
-        data[part] = next((getattr(arm, part) for arm in known if _name(getattr(arm, part)) == saved[part]), None)
-    return replace(known[0], **data), [part for part in CODE if saved[part] and not data[part]]

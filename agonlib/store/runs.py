@@ -39,9 +39,14 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def listed(problem: Problem) -> str:
-    """What stands for a problem in trained_on.json. `identify` is too short for a whole training set."""
-    return f"{fingerprint(problem.key):x}"
+def listed(task: Task, problems: Sequence[Problem]) -> set[str]:
+    """What stands for these problems in trained_on.json. `identify` is too short for a whole training set."""
+    keys = [problem.key for problem in problems]
+    if task.kind == "choice" or any(problem.options for problem in problems):
+        from agonlib.problems.sources import content
+
+        keys += [content(replace(problem, before=())) for problem in problems]  # whatever the order of the options
+    return {f"{fingerprint(key):x}" for key in keys}
 
 
 def _sealed(name: str) -> bool:
@@ -117,11 +122,6 @@ class Run:
     def prompted(self, task: Task) -> Task:
         """The task with the prompts that this run was trained with, unless it brings its own."""
         return task if task.prompts else replace(task, prompts=Prompts(**self.config["prompts"]))
-
-    @property
-    def trained_on(self) -> set[str]:
-        """The fingerprints of its training problems, and of those of the runs that it started from."""
-        return set(self.read("trained_on.json")) if self.has("trained_on.json") else set()
 
     @property
     def finished(self) -> bool:

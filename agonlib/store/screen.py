@@ -1,16 +1,21 @@
-"""What the user sees of a run: one duel, the time that it will take, a progress bar and warnings."""
+"""What the user sees of a run: one duel, the time that it will take, its progress and warnings."""
 
 import sys
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
+from statistics import fmean
 
 from tqdm.auto import tqdm
 
 from agon import Game
-from agonlib import plugins
-from agonlib.store import checkpoints, logs
+from agonlib.evaluation import validation_problems
+from agonlib.store import advice, checkpoints
+from agonlib.store.advice import STREAK
+from agonlib.store.logs import ROLES, Record, accuracy, score, show_duel
 from agonlib.task import ungraded
-from agonlib.team import team
+
+
+def say(text: str) -> None:
+    tqdm.write(text, file=sys.stderr)
 
 
 def duration(seconds: float) -> str:
@@ -19,78 +24,86 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
 
 
-def validation_due(game: Game, done: int, steps: int) -> bool:
-    every = game.settings.eval_every
-    return bool(every and game.task.splits.validation) and (done % every == 0 or done == steps)
+def validated(line: Record) -> str | None:
+    """A line's validation in a few words, if it has one."""
+    if "validation/reward" in line:
+        return f"reward {line['validation/reward']:.2f}"
+    if "validation/score" in line:
+        return f"score {line['validation/score']:.0%}"
+    return f"{line['validation/pass@1']:.0%}" if "validation/pass@1" in line else None
 
 
-def validated(game: Game) -> int:
-    """The number of problems that a validation asks."""
-    settings = game.settings
-    return len(game.task.splits.validation[: settings.eval_problems][: settings.validation_problems])
+def progress(history: Sequence[Record], graded: bool = True) -> str:
+    recent = history[-STREAK:]
+    duels = [line for line in recent if "same_answer" in line]
+    wrong = sum(line["repaired"] + line["both_wrong"] for line in duels)
+    if not graded:
+        parts = [f"reward {fmean(line['reward'] for line in recent):.2f}"]
+    elif any("score/draft" in line for line in recent):
+        parts = [f"{role} score {fmean(score(line, role) for line in recent):.0%}" for role in ROLES]
+    else:
+        parts = [f"{role} {fmean(accuracy(line, role) for line in recent):.0%}" for role in ROLES]
+        if wrong:
+            parts.append(f"repairs {sum(line['repaired'] for line in duels) / wrong:.0%}")
+    if duels:
+        parts.append(f"same answer {fmean(line['same_answer'] for line in duels):.0%}")
+    if latest := next(filter(None, map(validated, reversed(history))), None):
+        parts.append(f"validation {latest}")
+    return ", ".join(parts)
 
 
-def responses_to_score(game: Game, done: int, steps: int) -> int:
-    """About how many responses validation, the test and the probes will take, after `done` steps."""
+def responses_to_score(game: Game, validations: int) -> int:
+    """About how many responses the test, the probes and this many validations take."""
     settings, players, passes = game.settings, len(game.players), 1 + game.arm.cascade
-    validations = sum(validation_due(game, step, steps) for step in range(done + 1, steps + 1))
     orders = 2 if players > 1 else 0
-    validation = (validations + orders) * passes * validated(game)
+    validation = (validations + orders) * passes * len(validation_problems(game))
     tested = len(game.task.splits.test)
     # The untrained pair, each player alone, and the cascade's second pass.
     test = (2 + players + 1) * min(tested, settings.eval_problems) * settings.eval_samples
-    snapshots = len(checkpoints.snapshot_steps(steps))
+    snapshots = len(checkpoints.snapshot_steps(settings.steps))
     cross_play = 2 * snapshots * (1 + snapshots) if game.arm.exchange and players == 2 else 0
     return validation + test + cross_play * min(tested, settings.escalation)
 
 
 class Screen:
-    def __init__(self, game: Game, start: int, steps: int) -> None:
-        self.game, self.start, self.end = game, start, steps
+    """`validations` are the numbers of steps after which validation runs."""
+
+    def __init__(self, game: Game, validations: Collection[int], runs_to_follow: int) -> None:
+        self.game, self.validations, self.runs_to_follow = game, validations, runs_to_follow
+        self.first_step = True
         self.warned: set[str] = set()
-        self.began = time.monotonic()
         self.seconds_a_response: float | None = None
 
-    def say(self, text: str) -> None:
-        tqdm.write(text, file=sys.stderr)
-
-    def show_start(self, validation: logs.Record) -> None:
+    def show_start(self, validation: Record, seconds: float) -> None:
         """The score before training. Its time tells how long the later scoring will take."""
-        problems = validated(self.game)
+        problems = len(validation_problems(self.game))
         responses = problems * (1 + self.game.arm.cascade) + len(self.game.task.followed) * len(self.game.players)
-        self.seconds_a_response = (time.monotonic() - self.began) / responses
-        self.say(f"Before training: {logs.validated(validation)} on {problems} validation problems.")
+        self.seconds_a_response = seconds / responses
+        say(f"Before training: {validated(validation)} on {problems} validation problems.")
 
-    def steps(self) -> Iterator[int]:
-        settings = self.game.settings
-        self.bar = tqdm(
-            range(self.start, self.end),
-            desc=f"{plugins.label(settings.arm)}, seed {settings.seed}",
-            total=self.end,
-            initial=self.start,
-            disable=not team().first,
-            mininterval=0.1 if sys.stderr.isatty() else 10,  # a log file wants few redraws
-        )
-        self.began = time.monotonic()
-        return iter(self.bar)
-
-    def show_step(self, history: Sequence[logs.Record], duels: Sequence[logs.Record]) -> None:
-        if len(history) == self.start + 1:
-            self.say(
-                f"\nA duel of step {len(history)}\n\n{logs.show_duel(duels[0], self.game.task.grade is not ungraded)}\n"
-            )
-            self.say(self._forecast(len(history), 2 * len(duels)))
+    def show_step(self, bar: tqdm, history: Sequence[Record], duels: Sequence[Record]) -> None:
         settings, graded = self.game.players[0].settings, self.game.task.grade is not ungraded
-        self.bar.set_postfix_str(logs.progress(history, graded), refresh=False)
-        for warning in [graded and logs.unpaid_start(history, settings), *logs.warnings(history, settings)]:
+        if self.first_step:
+            say(f"\nA duel of step {len(history)}\n\n{show_duel(duels[0], graded)}\n")
+            say(self.forecast(len(history), history[-1]["seconds"], 2 * len(duels)))
+            self.first_step = False
+        bar.set_postfix_str(progress(history, graded), refresh=False)
+        unpaid = advice.unpaid_start(history, settings) if graded else None
+        for warning in [unpaid, *advice.warnings(history, settings), *advice.collapses(history, settings)]:
             if warning and warning not in self.warned:
-                self.say(f"warning: {warning}")
+                say(f"warning: {warning}")
                 self.warned.add(warning)
 
-    def _forecast(self, done: int, responses: int) -> str:
-        step = time.monotonic() - self.began
-        training = step * (self.end - done)
-        a_response = self.seconds_a_response or step / 2 / responses  # about half of a step is sampling
-        scoring = a_response * responses_to_score(self.game, done, self.end)
+    def forecast(self, done: int, seconds: float, responses: int) -> str:
+        """From the last of `done` steps, which took these seconds for these responses."""
+        game, steps = self.game, self.game.settings.steps
+        a_response = self.seconds_a_response or seconds / 2 / responses  # about half of a step is sampling
+        training = seconds * (steps - done)
+        scoring = a_response * responses_to_score(game, sum(step > done for step in self.validations))
         parts = f"{duration(training)} to train and {duration(scoring)} to score"
-        return f"At this pace the run needs about {duration(training + scoring)} more: {parts}."
+        said = f"At this pace the run needs about {duration(training + scoring)} more: {parts}."
+        if not self.runs_to_follow:
+            return said
+        a_run = seconds * steps + a_response * responses_to_score(game, len(self.validations))
+        study = training + scoring + self.runs_to_follow * a_run
+        return f"{said}\nThe study needs about {duration(study)} more, for this run and {self.runs_to_follow} after it."

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import asdict, replace
+from pathlib import Path
 from string import ascii_lowercase
 from typing import Any
 
@@ -10,8 +11,8 @@ from agonlib import plugins
 from agonlib.errors import UserError
 from agonlib.problems import tasks
 from agonlib.settings import Settings, flag, preset
-from agonlib.store import checkpoints, resuming, rules
-from agonlib.store.runs import CHECKPOINT, Run
+from agonlib.store import checkpoints, restoring, resuming, rules
+from agonlib.store.runs import CHECKPOINT, Run, listed
 from agonlib.task import Task
 
 
@@ -61,7 +62,7 @@ def as_begun(run: Run | None, settings: Settings, task: Task) -> tuple[Settings,
         earlier, drawn = run, 0
     elif settings.init:
         earlier = source(settings.init)
-        drawn = int(checkpoints.read(earlier.path / CHECKPOINT)["step"]) * earlier.settings.problems
+        drawn = int(restoring.read(earlier.path / CHECKPOINT)["step"]) * earlier.settings.problems
     else:
         return settings, task
     saved = earlier.settings
@@ -96,8 +97,25 @@ def check(settings: Settings, arm: Arm) -> None:
 
 def inherit(game: Game) -> None:
     """Give the players the weights of the earlier run. A player that it lacks is a twin of A, with its usual noise."""
-    tensors = checkpoints.read(source(game.settings.init or "").path / CHECKPOINT)
+    tensors = restoring.read(source(game.settings.init or "").path / CHECKPOINT)
     for name, fresh in checkpoints.weights(game.players[1:]).items():
         if name not in tensors and (twin := f"a{name[1:]}") in tensors:
             tensors[name] = tensors[twin] + fresh.detach().cpu() if name.endswith(".up") else tensors[twin]
-    checkpoints.set_weights(game.players, tensors)
+    restoring.set_weights(game.players, tensors)
+
+
+def trained_on(run: Run) -> set[str]:
+    """The training problems of this run, and of those that it started from."""
+    if run.has("trained_on.json"):
+        return set(run.read("trained_on.json"))
+    from agonlib.measure import saved  # formats 1 and 2 kept no list, so their data is read again
+
+    earlier: set[str] = set()
+    try:
+        if (init := run.settings.init) and Path(init) != run.path.resolve():
+            earlier = trained_on(Run(init))
+        task = saved.prepared_task(run, unsafe_code=True)  # nothing is graded
+    except UserError as error:
+        print(f"warning: The training problems of {run.path} cannot be left out of a test. {error}", file=sys.stderr)
+        return earlier
+    return earlier | listed(task, task.splits.train)

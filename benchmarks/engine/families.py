@@ -98,7 +98,7 @@ def verdict(family: str) -> str:
     transformers.logging.disable_progress_bar()
     with suppress(Exception):  # a few configs have no whole defaults
         try:
-            families.check(family, transformers.AutoConfig.for_model(family), "all but attention")
+            loading.check(family, transformers.AutoConfig.for_model(family), "all but attention")
         except UserError as error:
             if "cannot build" not in str(error):  # that is the fault of the defaults, and the tiny config may do
                 return "refused"

@@ -258,3 +258,15 @@ def test_the_page_leads_with_the_answer_fits_each_screen_and_theme_and_survives_
     browser.back()
     arms = {card.get_attribute("data-arm") for card in find("article:not([hidden])")}
     assert arms == {find("#arm")[0].get_attribute("value")}
+
+
+def test_a_study_ends_with_a_table_and_a_picture_to_paste(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(report, "page", lambda study: "")
+    monkeypatch.setattr(report, "_write_curves", lambda *_: None)
+    study = Study([copy(f"smol/{name}", tmp_path / name) for name in ("agon-0", "grpo-0")])
+    study.data = f"a\n```\n{HOSTILE}"
+    report.conclude(study, tmp_path)
+    lines = (tmp_path / "result.md").read_text("utf-8").splitlines()
+    assert all(line.startswith("    ") for line in lines if line) and "SmolLM2-135M-Instruct on " in lines[0]
+    assert {f"    {row}" for row in report.text_table(study.table()).splitlines()} <= set(lines)
+    assert (tmp_path / "result.png").read_bytes().startswith(b"\x89PNG") and "result.md" in capsys.readouterr().out

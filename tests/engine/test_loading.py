@@ -15,7 +15,7 @@ from huggingface_hub.utils import are_progress_bars_disabled
 
 import train
 from agonlib import loading
-from agonlib.engine import cards
+from agonlib.engine import cpu
 from agonlib.errors import UserError
 from agonlib.problems import screening, sources
 from agonlib.rollouts import Completion, Prompt, Sampling
@@ -35,10 +35,10 @@ def test_a_card_that_torch_cannot_use_is_reported_loudly(monkeypatch, capsys, cu
     assert "WARNING: torch cannot use your RTX 3060," in (said := capsys.readouterr().err) and cure in said
     for visible, warned in (("", False), ("-1", False), ("0", True)):  # Slurm names the card that it grants
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-        cards.report_unused()
+        cpu.report_unused_gpu()
         assert bool(capsys.readouterr().err) == warned
     monkeypatch.setattr(subprocess, "run", lambda *_, **__: SimpleNamespace(stdout="GPU 0: RTX 5070 (UUID: 1)\n"))
-    cards.report_unused()
+    cpu.report_unused_gpu()
     assert "whl/cu126" not in (said := capsys.readouterr().err) and ("580" in said) == bool(cuda)
 
 
@@ -46,7 +46,7 @@ def test_a_mac_is_told_that_its_gpu_is_not_used(monkeypatch, capsys):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
-    cards.report_unused()
+    cpu.report_unused_gpu()
     assert "does not use Apple's GPU" in capsys.readouterr().err
 
 

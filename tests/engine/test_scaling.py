@@ -24,6 +24,7 @@ import agon
 from agonlib import loading
 from agonlib.engine import cpu, memory, player, scoring
 from agonlib.errors import UserError
+from agonlib.rollouts import Sampling
 from agonlib.store.runs import Run
 
 TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=localhost:0"]
@@ -216,4 +217,21 @@ def test_the_cpu_kernels_agree_with_the_default(shape, biased):
     )
     ours, theirs = cpu.FrozenLinear.apply(x, weight, bias), torch.nn.functional.linear(x, weight, bias)
     assert weight.numel() >= cpu.LARGE and close(ours, theirs, 1e-5)
+    assert close(cpu.product(x.detach(), cpu.packed(cpu.packed(weight)), bias), theirs, 1e-5)
     assert close(*(torch.autograd.grad(y.square().sum(), x)[0] for y in (ours, theirs)), 1e-5)
+
+
+@pytest.mark.parametrize("family", ["qwen3", "granite"])
+def test_packed_weights_sample_and_learn_as_the_plain_player_does(tiny, monkeypatch, family):
+    monkeypatch.setattr(cpu, "LARGE", 1)  # as if the model were large
+    found = []
+    for decoder in ("auto", "stock"):
+        game = make_game(model=tiny(family), decoder=decoder, dtype="float32", max_tokens=8, thinking=False)
+        rival = game.players[1]
+        drafts = game.draft(rival, PROBLEMS[:2] * 2, Sampling((0,), 1.0, 1.0))
+        for i, draft in enumerate(drafts):
+            draft.advantage = i - 1.5
+        game.backward(rival, drafts, {})
+        found.append(([draft.completion.tokens for draft in drafts], gradient(rival)))
+    (tokens, ours), (plain_tokens, theirs) = found
+    assert tokens == plain_tokens and close(ours, theirs, 1e-3)

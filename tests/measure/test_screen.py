@@ -4,7 +4,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from conftest import COUNTDOWN, PROBLEMS, make_game
+from conftest import COUNTDOWN, PROBLEMS, ROOT, make_game
 
 import agon
 import train
@@ -13,7 +13,7 @@ from agonlib.analysis import results, summary
 from agonlib.engine import meter
 from agonlib.rollouts import Sampling
 from agonlib.settings import PRESETS, SHIPPED, preset
-from agonlib.store import logs, screen
+from agonlib.store import advice, metrics, runs, screen
 from agonlib.store.runs import Run
 
 SMALL = {"steps": 2, "problems": 2, "group": 4, "eval_problems": 6, "escalation": 0, "dtype": "float32"}
@@ -29,7 +29,7 @@ def test_a_run_shows_a_duel_its_time_and_how_often_the_challenger_copies(tmp_pat
     assert shown.count("Challenge by") == 1 and duels[0][0].challenge.text.strip() in shown
     for part in ("Before training: ", "% on 4 validation problems", "to train and", "repairs ", "same answer "):
         assert part in shown
-    assert screen.responses_to_score(game, 0, 2) == len(sampled) - 2 * 64 - 2 * 4  # less training and the start
+    assert screen.responses_to_score(game, 2) == len(sampled) - 2 * 64 - 2 * 4  # less training and the start
 
     for line, own in zip(Run(tmp_path).lines("metrics.jsonl"), duels, strict=True):
         same = [a.answer is not None and a.answer == b.answer for a, b in own]
@@ -39,9 +39,9 @@ def test_a_run_shows_a_duel_its_time_and_how_often_the_challenger_copies(tmp_pat
 
 def test_no_answer_is_not_the_same_answer_and_an_unread_draft_has_none():
     silent, seven = SimpleNamespace(answer=None), SimpleNamespace(answer="7")
-    assert logs.answers((silent, silent), True) == {"no_answer": True, "same_answer": False}
-    assert logs.answers((seven, SimpleNamespace(answer=" 7")), True)["same_answer"]
-    assert "same_answer" not in logs.answers((seven, seven), False)
+    assert metrics.answers((silent, silent), True) == {"no_answer": True, "same_answer": False}
+    assert metrics.answers((seven, SimpleNamespace(answer=" 7")), True)["same_answer"]
+    assert "same_answer" not in metrics.answers((seven, seven), False)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_no_answer_is_not_the_same_answer_and_an_unread_draft_has_none():
 )
 def test_a_start_that_pays_almost_nothing_names_the_likely_cause(right, cut, unanswered, cause):
     line = {"accuracy/a/draft": right, "completions/clipped_ratio": cut, "no_answer": unanswered}
-    said = logs.unpaid_start([line] * logs.FIRST, preset())
+    said = advice.unpaid_start([line] * advice.FIRST, preset())
     assert cause in said if cause else said is None
 
 
@@ -81,5 +81,36 @@ def test_real_models_validate_by_default_unless_there_is_nothing_to_validate_on(
 
 def test_with_partial_scores_the_bar_shows_their_mean():
     line = {"accuracy/a/draft": 0, "accuracy/b/challenge": 0, "score/draft": 0.4, "score/challenge": 0.6}
-    shown = logs.progress([line | {"validation/pass@1": 0, "validation/score": 0.5}])
+    shown = screen.progress([line | {"validation/pass@1": 0, "validation/score": 0.5}])
     assert shown == "draft score 40%, challenge score 60%, validation score 50%"
+
+
+def first_collapse(history, settings):
+    return next((said for n in range(len(history)) if (said := advice.collapses(history[: n + 1], settings))), [])
+
+
+def test_a_collapse_is_warned_of_in_the_recorded_runs_that_had_one_and_in_no_other():
+    for folder in ("study", "maze", "smol", "shapes", "real", "related"):
+        for run in runs.find(ROOT / "data" / "runs" / folder):
+            if run.settings.arm == "confidence":
+                assert "Player A has collapsed" in first_collapse(run.lines("metrics.jsonl"), run.settings)[0]
+            elif run.settings.arm in ("agon", "grpo", "coop"):
+                assert not first_collapse(run.lines("metrics.jsonl"), run.settings), run.path
+
+
+def test_one_players_collapse_is_seen_while_its_rival_thrives_and_a_weak_start_is_none():
+    def history(early):
+        lines = [{"accuracy/a/draft": early * (step < 20), "accuracy/b/challenge": 0.6} for step in range(0, 40, 2)]
+        return [line for own in lines for line in (own, {"accuracy/b/draft": 0.6, "accuracy/a/challenge": 0.6})]
+
+    (said,) = first_collapse(history(0.4), preset())
+    assert "Player A" in said and "drafts" in said and "--lr" in said
+    assert not first_collapse(history(0.1), preset())
+
+
+def test_a_study_forecasts_the_runs_that_follow():
+    game = make_game(steps=11, eval_problems=10, eval_samples=1, escalation=0, validation_problems=5)
+    # A response takes 60 s. 20 choose the order and 50 are the test; a step is 16 responses, sampled in half its time.
+    said = screen.Screen(game, (), runs_to_follow=3).forecast(1, 1920, 16)
+    assert f"the run needs about {(10 * 1920 + 70 * 60) / 3600:.1f} h more" in said
+    assert f"The study needs about {(43 * 1920 + 4 * 70 * 60) / 3600:.1f} h more, for this run and 3 after it." in said

@@ -17,7 +17,7 @@ from agonlib.analysis import findings, report
 from agonlib.analysis.results import PAPER, Study
 from agonlib.measure import escalation
 from agonlib.rollouts import Sampling
-from agonlib.store import checkpoints
+from agonlib.store import checkpoints, restoring
 from agonlib.store.runs import Run
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
@@ -33,7 +33,7 @@ def study(tmp_path_factory, no_pictures):
     return folder
 
 
-def test_a_study_skips_finished_runs_and_resumes_a_cut_one(finished, tmp_path, monkeypatch):
+def test_a_study_skips_finished_runs_and_resumes_a_cut_one(finished, tmp_path, monkeypatch, capsys):
     flags, played, real = (
         [*QUICK, "--arm", "moa", "agon", "--seed", "1", "0", "--out", str(tmp_path)],
         [],
@@ -50,7 +50,9 @@ def test_a_study_skips_finished_runs_and_resumes_a_cut_one(finished, tmp_path, m
     with pytest.raises(SystemExit):
         train.main(flags)
     evaluation.BASELINES.clear()
+    assert "for this run and 2 after it" in capsys.readouterr().err
     train.main(flags)
+    assert "The study needs" not in capsys.readouterr().err  # only its last run was left
     assert played == [(1, 0), (1, 1), (1, 2), (1, 3), (0, 0), (0, 1), (0, 2), (0, 2), (0, 3)]
     assert same_run(tmp_path / "agon-0", finished)
     fresh, remembered = (Run(tmp_path / name).read("outcomes.json")["methods"] for name in ("agon-0", "moa-0"))
@@ -68,11 +70,11 @@ def test_cross_play_uses_each_snapshot_and_puts_the_players_back(study):
     run = Run(study / "agon-0")
     game, _ = evaluate.load_game(run.path)
     final = {name: tensor.clone() for name, tensor in checkpoints.weights(game.players).items()}
-    snapshots = {step: path for step, path in checkpoints.snapshots(run).items() if step in (0, 4)}
+    snapshots = {step: path for step, path in restoring.snapshots(run).items() if step in (0, 4)}
     problems, sampling, (a, b) = game.task.splits.test[:24], Sampling((0,)), game.players
     table = escalation.cross_play(game, snapshots, problems, sampling)["ab"]
     assert all(tensor.equal(final[name]) for name, tensor in checkpoints.weights(game.players).items())
-    checkpoints.set_weights([a], checkpoints.read(snapshots[0]))
+    restoring.set_weights([a], restoring.read(snapshots[0]))
     drafts = game.draft(a, problems, sampling.then("a"))
     answers = game.respond(b, game.brief(b, problems, drafts), sampling.then("b", 4))
     assert table[0][1] == "".join(str(2 * d.correct + c.correct) for d, c in zip(drafts, answers, strict=True))

@@ -21,7 +21,7 @@ from agonlib.analysis.report import conclude
 from agonlib.errors import command
 from agonlib.rollouts import Sampling
 from agonlib.settings import preset
-from agonlib.store import logs
+from agonlib.store import advice, logs
 from agonlib.store.runs import Run
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
@@ -29,7 +29,7 @@ pytestmark = pytest.mark.usefixtures("no_pictures")
 # Dies with no clean-up, half way through writing the file that it is told to.
 DIES = """
 import os, sys, train
-from agonlib.store import checkpoints, runs
+from agonlib.store import advice, checkpoints, runs
 name, calls = sys.argv[1], iter(range(int(sys.argv[2]), -1, -1))
 real_write, real_append = runs.write_atomically, runs.Run.append
 def write(path, content):
@@ -158,16 +158,16 @@ def test_warnings_name_the_cure_and_wait_for_a_streak(finished):
     calm = Run(finished).lines("metrics.jsonl")[0] | {"frac_reward_zero_std": 0.2}
     flat = calm | {"frac_reward_zero_std": 1, "flat/right": 0, "flat/wrong": 1}
     capped = calm | {"completions/clipped_ratio": 0.9}
-    assert not logs.warnings([calm] * 5, preset()) and not logs.warnings([calm] * 3 + [flat] * 2, preset())
-    assert "easier problems" in logs.warnings([flat] * 5, preset())[0]
-    assert "harder problems" in logs.warnings([flat | {"flat/right": 1, "flat/wrong": 0}] * 5, preset())[0]
-    assert "raise --max-tokens" in logs.warnings([capped] * 5, preset())[0]
+    assert not advice.warnings([calm] * 5, preset()) and not advice.warnings([calm] * 3 + [flat] * 2, preset())
+    assert "easier problems" in advice.warnings([flat] * 5, preset())[0]
+    assert "harder problems" in advice.warnings([flat | {"flat/right": 1, "flat/wrong": 0}] * 5, preset())[0]
+    assert "raise --max-tokens" in advice.warnings([capped] * 5, preset())[0]
 
 
 def test_a_low_format_rate_is_warned_of(finished):
     sloppy = Run(finished).lines("metrics.jsonl")[0] | {"frac_reward_zero_std": 0.2, "well_formed": 0.3}
-    assert "format alone: try --examples" in logs.warnings([sloppy] * 5, preset())[0]
-    assert "format alone: try a stronger --model" in logs.warnings([sloppy] * 5, preset("smol"))[0]
+    assert "format alone: try --examples" in advice.warnings([sloppy] * 5, preset())[0]
+    assert "format alone: try a stronger --model" in advice.warnings([sloppy] * 5, preset("smol"))[0]
 
 
 def test_a_run_in_which_every_response_is_cut_off_stays_finite_and_warns(tmp_path, capsys):

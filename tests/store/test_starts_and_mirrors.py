@@ -13,7 +13,7 @@ import agon
 import train
 from agonlib.analysis import plots
 from agonlib.settings import preset
-from agonlib.store import checkpoints, mirrors
+from agonlib.store import checkpoints, mirrors, restoring
 from agonlib.store.recorder import Recorder
 from agonlib.store.runs import Run
 
@@ -89,9 +89,9 @@ def test_init_starts_from_the_players_and_resumes_without_them(finished, tmp_pat
     flags = ["--init", "source", "--arm", "coop", "--kl", 0.5, *SMALL]
     main(*flags, "--out", "whole")
     assert "not the players that --init started from" in capsys.readouterr().out
-    settings, theirs = Run("whole").settings, checkpoints.read(source / checkpoints.CHECKPOINT)
+    settings, theirs = Run("whole").settings, restoring.read(source / checkpoints.CHECKPOINT)
     assert (settings.group, settings.arm, settings.init) == (4, "coop", str(source.resolve()))
-    ours = checkpoints.read(checkpoints.snapshots(Run("whole"))[0])
+    ours = restoring.read(restoring.snapshots(Run("whole"))[0])
     assert ours and all(torch.equal(tensor, theirs[name]) for name, tensor in ours.items())
 
     cut_at(1, monkeypatch, *flags, "--out", "cut")
@@ -101,11 +101,11 @@ def test_init_starts_from_the_players_and_resumes_without_them(finished, tmp_pat
 
 
 def test_a_lone_player_starts_both_and_is_the_reference_of_the_kl_penalty(finished, tmp_path):
-    alone = {k: v for k, v in checkpoints.read(finished / checkpoints.CHECKPOINT).items() if k.startswith("a/")}
+    alone = {k: v for k, v in restoring.read(finished / checkpoints.CHECKPOINT).items() if k.startswith("a/")}
     checkpoints.write(tmp_path / checkpoints.CHECKPOINT, alone)
     shutil.copy(finished / "config.json", tmp_path)
     game = make_game(init=str(tmp_path), kl=0.1)
-    with Recorder(Run(tmp_path / "new"), game, False, {}) as recorder:
+    with Recorder(Run(tmp_path / "new"), game, False, {}, 0) as recorder:
         assert not recorder.history
     a, b = game.players
     for name, parameter in a.named_parameters.items():
