@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import psutil
@@ -9,6 +10,10 @@ import torch
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
+
+from agonlib.engine import cpu  # noqa: E402
+from agonlib.engine.models import FastBase  # noqa: E402
+from agonlib.rollouts import Rollout  # noqa: E402
 
 
 def now() -> float:
@@ -34,8 +39,27 @@ def matmul_rate(device: torch.device, dtype: torch.dtype) -> float:
     """Operations a second, at best, on a large product."""
     size = 8192 if device.type == "cuda" else 1536
     x, seconds = torch.randn(size, size, device=device, dtype=dtype), []
-    for _ in range(8):
+    for product in (torch.matmul, cpu.product) * 6:
         start = now()
-        x @ x
+        product(x, x)
         seconds.append(now() - start)
     return 2 * size**3 / min(seconds)
+
+
+def _distinct(sequences: Iterable[tuple[int, ...]]) -> int:
+    """Tokens, with a shared beginning counted once."""
+    return len({ids[:end] for ids in sequences for end in range(1, len(ids) + 1)})
+
+
+def operations(base: FastBase, rollouts: Sequence[Rollout]) -> tuple[float, float]:
+    """The matrix products that one player needs to sample these, and to learn from those with an advantage.
+
+    A pass is a multiply and an add for each weight. The base is frozen, so learning is one pass forward and one back.
+    """
+    body, head = base.budget.shape.unpacked / base.dtype.itemsize, base.config.hidden_size * base.config.vocab_size
+
+    def one_pass(some: Sequence[Rollout]) -> float:
+        prompts = _distinct({r.prompt.ids for r in some})
+        return 2 * (body * prompts + (body + head) * sum(map(len, some)))
+
+    return one_pass(rollouts), 2 * one_pass([r for r in rollouts if r.advantage])

@@ -17,7 +17,7 @@ from typing import Any
 
 import torch
 import tyro
-from measure import ROOT, matmul_rate, now, peak_bytes
+from measure import ROOT, matmul_rate, now, operations, peak_bytes
 
 import agon
 from agonlib import loading
@@ -81,7 +81,7 @@ def ours(flags: Flags) -> dict[str, Any]:
                 "seconds": now() - start,
                 "tokens_sampled": sum(map(len, rollouts)),
                 "tokens_trained": sum(len(r) for r in rollouts if r.advantage),
-                "prompt_tokens": sum(len(ids) for ids in {r.prompt.ids for r in rollouts}),
+                "operations": sum(operations(player.base, rollouts)),
             }
         )
     result: dict[str, Any] = summary(steps[flags.warm_up :]) | {"dtype": str(player.base.dtype)}
@@ -95,13 +95,9 @@ def ours(flags: Flags) -> dict[str, Any]:
         game.backward(player, rollouts, {})
         seconds.append(now() - start)
 
-    # A multiply and an add for each weight: once to sample, once forward, once backward. A prompt counts once.
-    shape, config = player.base.budget.shape, player.base.config
-    body, head = shape.unpacked / player.base.dtype.itemsize, config.hidden_size * config.vocab_size
-    operations = 3 * 2 * (body * result["prompt_tokens"] + (body + head) * result["tokens_sampled"])
     rate = matmul_rate(player.base.device, player.base.dtype)
     extra = {
-        "floor_seconds": operations / rate,
+        "floor_seconds": result.pop("operations") / rate,
         "gflops": rate / 1e9,
         "half_flat_saves_seconds": seconds[0] - seconds[1],
     }

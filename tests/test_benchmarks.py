@@ -5,8 +5,9 @@ import json
 
 import pytest
 import stand_in
-from conftest import ROOT
+from conftest import PROBLEMS, ROOT, make_game
 
+from agonlib.rollouts import Sampling
 from agonlib.settings import PRESETS, preset
 
 
@@ -62,3 +63,19 @@ def test_a_model_that_cannot_be_built_fails_its_rows_alone_and_real_weights_are_
         gpu_check.real_weights(str(ROOT / "agonlib" / "pocket"))[-1] == "finite"
         and "skipped" in gpu_check.real_weights("./absent")[0]
     )
+
+
+def test_the_floor_counts_a_shared_prompt_once_and_no_flat_group(script, capsys):
+    game = make_game(max_tokens=6)
+    base, rollouts = game.players[0].base, game.draft(game.players[0], PROBLEMS[:1] * 3, Sampling((0,)))
+    body = sum(
+        base.model.get_submodule(path).in_features * base.model.get_submodule(path).out_features
+        for path in base.linears
+    )
+    head = base.model.get_output_embeddings().weight.numel()
+    rollouts[0].advantage = 1
+    prompt, response = 2 * body * len(rollouts[0].prompt.ids), 2 * (body + head) * 6
+    assert script("measure").operations(base, rollouts) == (prompt + 3 * response, 2 * (prompt + response))
+    real_step = script("real_step")
+    real_step.main(real_step.Flags("pocket", "countdown", max_tokens=4))
+    assert "times its floor" in capsys.readouterr().out
