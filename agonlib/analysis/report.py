@@ -242,7 +242,8 @@ def redraw_curves(run: Run) -> None:
 
 def _write_result(study: Study, folder: Path) -> None:
     """A table and a picture to paste into an issue, with all that a reader needs to repeat the study."""
-    settings, config = study.settings, study.first(study.focus)[0].config
+    run, _ = study.first(study.focus)
+    settings, config = run.settings, run.config
     size = f"{settings.steps} steps of {settings.problems} problems with {settings.group} drafts each"
     lines = [
         f"{Path(settings.model).name} on {study.data}, preset {settings.preset}: {size}, lr {settings.lr:g}.",
