@@ -15,7 +15,7 @@ from agonlib.errors import UserError, out_of_memory
 T = TypeVar("T")
 GB = 2**30
 HEAD_CHUNK = 2**23  # logits that are alive at once
-CPU_ROOM = GB  # a size that does not follow the free memory keeps a CPU's sums in a fixed order
+CPU_ROOM = GB  # larger batches are no faster on a CPU, and a fixed size keeps its sums in a fixed order
 CPU_SAMPLING_ROOM = 2 * GB  # a token at a time, a CPU needs some 50 rows to near its speed
 CPU_TRAIN_TOKENS = 2048
 MOST_ROWS = 512
@@ -100,8 +100,7 @@ class Budget:
         if device.type != "cpu":
             return cls(shape, room, unpack, cpu=False)
         power_of_two = 2 ** (max(room, 2).bit_length() - 1)
-        wanted = max(CPU_ROOM, 2 * shape.unpacked)  # each micro-batch reads the shared prompts again
-        budget = cls(shape, min(wanted, power_of_two), unpack, cpu=True)
+        budget = cls(shape, min(CPU_ROOM, power_of_two), unpack, cpu=True)
         budget.sampling_room = min(CPU_SAMPLING_ROOM, power_of_two)
         return budget
 
