@@ -10,9 +10,8 @@ from bitsandbytes.nn import Linear4bit, Params4bit
 from transformers.pytorch_utils import Conv1D
 
 from agonlib.chat import Chat
-from agonlib.errors import UserError
 from agonlib.families import SEEING, Rounded, as_loaded, linears
-from agonlib.loading import fetch, load_config
+from agonlib.loading import fetch, fetch_weights, load_config
 
 # These load as causal language models, but read both ways, serve another model, or use their layers' weights directly.
 UNFIT = (
@@ -35,9 +34,7 @@ UNFIT = (
 def load(name: str, chat: Chat, dtype: torch.dtype, options: dict[str, Any]) -> Any:
     config = load_config(name)
     loader, own = _loader(config)
-    model, report = fetch(loader, name, output_loading_info=True, **options, **own)
-    if missing := sorted(report["missing_keys"]):
-        raise UserError(f"The model {name!r} lacks {len(missing)} weights, such as {missing[0]}: download it again.")
+    model = fetch_weights(loader, name, **options, **own)
     _standardise(model, config, dtype)
     if config.model_type == SEEING:
         from agonlib.engine.vision import open_eyes

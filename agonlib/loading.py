@@ -54,6 +54,13 @@ def fetch(loader: Any, name: str, **options: Any) -> Any:
         raise UserError(f"Cannot load the model {name!r} ({cause}). {cure}.") from error
 
 
+def fetch_weights(loader: Any, name: str, **options: Any) -> Any:
+    model, report = fetch(loader, name, output_loading_info=True, **options)
+    if missing := sorted(report["missing_keys"]):
+        raise UserError(f"The model {name!r} lacks {len(missing)} weights, such as {missing[0]}: download it again.")
+    return model
+
+
 def file_of(name: str, file: str) -> str | None:
     """The path of one of a model's files, if it has that file."""
     quietly = {"_raise_exceptions_for_missing_entries": False, "_raise_exceptions_for_connection_errors": False}
@@ -102,7 +109,7 @@ def load_model(name: str, chat: Chat, dtype: torch.dtype, device: torch.device, 
     if quantisation:
         options["quantization_config"] = quantisation
     if name in SHIPPED:
-        model = fetch(transformers.AutoModelForCausalLM, name, **options)
+        model = fetch_weights(transformers.AutoModelForCausalLM, name, **options)
     else:
         from agonlib import downloaded
 

@@ -133,25 +133,20 @@ class Recorder:
     def _restore(self) -> int:
         """Returns the number of steps done. The KL penalty's references get the weights that the run starts with."""
         run, game = self.run, self.game
-        if run.has(CHECKPOINT):
+        if resumed := run.has(CHECKPOINT):
             from agonlib.store import restoring
 
             if game.references:
                 restoring.set_weights(game.players, restoring.read(checkpoints.snapshot(run, 0)))
-                self._set_references()
-            return restoring.load_checkpoint(run, game.players)
-        if game.settings.init and game.arm.trained:
+        elif game.settings.init and game.arm.trained:
             from agonlib.store import starts
 
             starts.inherit(game)
         elif cost := plugins.ask(game, "warm_up"):
             team().on_first(lambda: run.write("warm_up.json", cost))
-        self._set_references()
-        return 0
-
-    def _set_references(self) -> None:
-        for player, reference in self.game.references.items():
+        for player, reference in game.references.items():
             reference.take_weights(player)
+        return restoring.load_checkpoint(run, game.players) if resumed else 0
 
     def _begin(self, stack: ExitStack, start: int) -> None:
         run, game = self.run, self.game
