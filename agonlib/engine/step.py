@@ -20,6 +20,8 @@ from agonlib.engine.models import FastBase
 from agonlib.engine.unpack import Unpacked
 from agonlib.player import draw
 
+Places = tuple[Tensor, slice, Tensor]  # an index into [R, H, W, d]: each row, all heads, that row's position
+
 
 def nucleus(probs: Tensor, top_p: float) -> Tensor:
     """Zero all but the likeliest tokens that together reach `top_p`."""
@@ -67,7 +69,7 @@ class _Layer:
                 [own.q_norm.weight] * self.heads + [own.k_norm.weight] * config.num_key_value_heads
             )
 
-    def __call__(self, x: Tensor, cos: Tensor, sin: Tensor, cache: Tensor, at: Tensor, mask: Tensor) -> Tensor:
+    def __call__(self, x: Tensor, cos: Tensor, sin: Tensor, cache: Tensor, at: Places, mask: Tensor) -> Tensor:
         """x is [R, D] and the cache [2, R, H, W, d]. Each row's keys and values go to its own position, `at`."""
         keys, values = cache[0], cache[1]
         rows, shared, _, width = keys.shape
@@ -76,8 +78,7 @@ class _Layer:
         if self.qk_norm is not None:
             qk = F.rms_norm(qk, (width,), eps=self.eps) * self.qk_norm
         qk = torch.addcmul(qk * cos, qk.roll(width // 2, -1), sin)  # the rotary embedding
-        keys.scatter_(2, at, qk[:, self.heads :, None])
-        values.scatter_(2, at, qkv[:, -shared:, None])
+        keys[at], values[at] = qk[:, self.heads :], qkv[:, -shared:]  # scatter_ would copy a CPU's bfloat16 cache
         # The queries that share a key head stand in for a sequence, so that no key is repeated.
         queries = qk[:, : self.heads].view(rows, shared, -1, width)
         if x.is_cuda:
@@ -106,9 +107,9 @@ class Step:
 
         The cache is [layers, 2, R, H, W, d], and all that the step changes.
         """
-        base, at = self.base, positions.view(-1, 1, 1, 1)
-        mask = attention.additive(self.places[: cache.shape[4]] <= at, base.dtype)  # [R, 1, 1, W]
-        at = at.expand(-1, cache.shape[3], 1, cache.shape[5])
+        base, at = self.base, (torch.arange(len(tokens), device=tokens.device), slice(None), positions)
+        seen = self.places[: cache.shape[4]] <= positions.view(-1, 1, 1, 1)  # [R, 1, 1, W]
+        mask = attention.additive(seen, base.dtype)
         x, (cos, sin) = base.decoder.embed_tokens(tokens), self.rotary.index_select(1, positions)
         x = x * getattr(base.config, "embedding_multiplier", 1)
         for i, layer in enumerate(self.layers):
