@@ -54,6 +54,9 @@ def metrics(
             line[f"score/{role}"] = fmean(r.get("score", bool(r["correct"])) for r in side)
     for outcome in OUTCOMES.values():
         line[outcome] = fmean(duel["outcome"] == outcome for duel in duels)
+    cut_off = [duel["outcome"] for duel in duels if not duel["draft"]["finished"]]
+    for outcome in ("repaired", "both_wrong"):  # finishing a draft is easier than finding its mistake
+        line[f"cut_off/{outcome}"] = cut_off.count(outcome) / len(duels)
     for name in ("same_answer", "no_answer"):
         if name in duels[0]:
             line[name] = fmean(duel[name] for duel in duels)
