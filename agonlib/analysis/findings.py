@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from agonlib.analysis import climb
+from agonlib.analysis import climb, words
 from agonlib.analysis.results import Study, marks
 from agonlib.analysis.stats import Estimate, interval, proportion, ratio
 from agonlib.store import logs
@@ -70,6 +70,34 @@ def _climb(study: Study, arm: str) -> Findings:
         gain = x[:, -quarter:] - x[:, quarter : 2 * quarter]
         found["challenger in training, last quarter minus second"] = interval(gain)
     return found
+
+
+def challenges(study: Study, arm: str) -> Findings:
+    """Over all of training. Each step has problems of its own, so the intervals count steps."""
+    histories, rules = study.logs(arm), study.first(arm)[0].config["arm"]
+    steps = min(map(len, histories))
+
+    def logged(name: str) -> bool:
+        """Runs of formats 1 and 2 lack the newer ones."""
+        return all(name in own[0] for own in histories)
+
+    if not steps or words.sides(rules) != logs.ROLES or not logged("same_answer"):
+        return {}
+
+    def share(name: str) -> np.ndarray:
+        return np.array([[line[name] for line in own[:steps]] for own in histories])
+
+    repaired, wrong = share("repaired"), share("repaired") + share("both_wrong")
+    found = {
+        "gives the draft's answer": share("same_answer"),
+        "spoils a right draft": ratio(share("spoiled"), share("spoiled") + share("both_right")),
+        "repairs a wrong draft": ratio(repaired, wrong),
+    }
+    if logged("cut_off/repaired"):
+        completed, cut_off = share("cut_off/repaired"), share("cut_off/repaired") + share("cut_off/both_wrong")
+        found["repairs one that was cut off"] = ratio(completed, cut_off)
+        found["repairs one that was finished"] = ratio(repaired - completed, wrong - cut_off)
+    return {name: proportion(x) for name, x in found.items()}
 
 
 def direction(study: Study, arm: str) -> Findings:
@@ -235,6 +263,7 @@ def sweep(*studies: Study) -> dict[tuple[float, float], dict[str, float]]:
 SECTIONS: dict[str, Callable[[Study, str], Findings]] = {
     "The climb": _climb,
     "Format and skill": format_and_skill,
+    "The challenger": challenges,
     "Direction": direction,
     "Rivalry": rivalry,
     "Blind spots": blind_spots,

@@ -28,6 +28,7 @@ PICTURES = {
 CAPTIONS = {
     "The climb": "The area is the mean height of the validation curve, so it rewards learning early.",
     "Format and skill": "A gain can come from keeping the format, or from solving more. Before is the untrained base.",
+    "The challenger": "Over all of training. It is easier to finish a draft that the cap cut off than to find a slip.",
     "Direction": "Validation problems pick who drafts. Picking on the test problems would flatter the result.",
     "Rivalry": "A player scores 1 where it alone is right, 0 where its rival alone is, else a half, in both roles.",
     "Blind spots": "Of the problems that either of two samples gets wrong, the share that both do.",

@@ -1,6 +1,7 @@
 """What a user sees of a run."""
 
 from dataclasses import replace
+from statistics import fmean
 from types import SimpleNamespace
 
 import pytest
@@ -9,7 +10,7 @@ from conftest import COUNTDOWN, PROBLEMS, ROOT, make_game
 import agon
 import train
 from agonlib import evaluation
-from agonlib.analysis import results, summary
+from agonlib.analysis import findings, results, summary
 from agonlib.engine import meter
 from agonlib.rollouts import Sampling
 from agonlib.settings import PRESETS, SHIPPED, preset
@@ -35,6 +36,19 @@ def test_a_run_shows_a_duel_its_time_and_how_often_the_challenger_copies(tmp_pat
         same = [a.answer is not None and a.answer == b.answer for a, b in own]
         assert line["same_answer"] == pytest.approx(sum(same) / 32, abs=1e-4) and any(same)
     assert "gave the draft's answer in" in summary.sentences(results.Study.load(tmp_path))[-1]
+
+
+def test_repairs_of_cut_off_drafts_are_counted_apart_from_those_of_finished_ones(tmp_path, monkeypatch):
+    play, duels = agon.Game.play, []
+    monkeypatch.setattr(agon.Game, "play", lambda *given: duels.append(play(*given)) or duels[-1])
+    train.train(preset(**SMALL | {"problems": 16}, max_tokens=50), tmp_path)
+    found = findings.challenges(results.Study.load(tmp_path), "agon")
+    played = [duel for step in duels for duel in step]
+    for finished, name in ((False, "repairs one that was cut off"), (True, "repairs one that was finished")):
+        after = [b.right for a, b in played if not a.right and a.completion.finished == finished]
+        assert any(after) and found[name].mean == pytest.approx(fmean(after), abs=1e-3)
+    spoiled = fmean(not b.right for a, b in played if a.right)
+    assert found["spoils a right draft"].mean == pytest.approx(spoiled, abs=1e-3)
 
 
 def test_no_answer_is_not_the_same_answer_and_an_unread_draft_has_none():
