@@ -87,16 +87,20 @@ def challenges(study: Study, arm: str) -> Findings:
     def share(name: str) -> np.ndarray:
         return np.array([[line[name] for line in own[:steps]] for own in histories])
 
+    def among(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+        """A step with no such draft is no evidence, and would narrow the interval of a share of 0."""
+        return ratio(part[:, seen], whole[:, seen]) if (seen := whole.any(0)).any() else ratio(part, whole)
+
     repaired, wrong = share("repaired"), share("repaired") + share("both_wrong")
     found = {
         "gives the draft's answer": share("same_answer"),
-        "spoils a right draft": ratio(share("spoiled"), share("spoiled") + share("both_right")),
-        "repairs a wrong draft": ratio(repaired, wrong),
+        "spoils a right draft": among(share("spoiled"), share("spoiled") + share("both_right")),
+        "repairs a wrong draft": among(repaired, wrong),
     }
     if logged("cut_off/repaired"):
         completed, cut_off = share("cut_off/repaired"), share("cut_off/repaired") + share("cut_off/both_wrong")
-        found["repairs one that was cut off"] = ratio(completed, cut_off)
-        found["repairs one that was finished"] = ratio(repaired - completed, wrong - cut_off)
+        found["repairs one that was cut off"] = among(completed, cut_off)
+        found["repairs one that was finished"] = among(repaired - completed, wrong - cut_off)
     return {name: proportion(x) for name, x in found.items()}
 
 
