@@ -27,6 +27,12 @@ from agonlib.store import metrics
 from agonlib.task import Problem
 
 GRANITE = preset("granite")
+VERDICT_FIRST = Prompts(
+    challenger=(
+        "Another student wrote this draft, and is often wrong:\n{summary}\n\n"
+        'Begin with "The draft is right." or "The draft is wrong." Then solve the problem yourself.\n{problem}'
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -93,6 +99,13 @@ def prompts(game: agon.Game, problems: Sequence[Problem]) -> None:
     show("The draft", drafts)
     show("The challenger", game.challenge(player, drafts, sampling))
     show("A second try with no draft", game.draft(player, problems, sampling.then("again")))
+    game.task = replace(game.task, prompts=VERDICT_FIRST)
+    judged = game.challenge(player, drafts, sampling)
+    show("A challenger that is asked for a verdict first", judged)
+    print()
+    for verdict in ("draft is right", "draft is wrong"):
+        read = [a for a, b in zip(drafts, judged, strict=True) if verdict in b.text]
+        print(f"It writes '{verdict}' of {len(read)} drafts, of which {sum(not r.right for r in read)} are wrong.")
 
 
 def main(flags: Flags) -> None:
