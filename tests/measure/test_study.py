@@ -91,17 +91,23 @@ def test_blind_spots_tell_twins_from_complements(study):
         assert (found["overlap of A and B"].mean, found["overlap of one player with itself"].mean) == (overlap, 1)
 
 
-def test_the_recorded_study_is_whole_and_the_readme_prints_it():
+def test_the_recorded_studies_are_whole():
     study = Study.load(RECORDED / "study")
     ours = ("solo-agon", "zero-sum", "diverse", "latent")  # the other arms have studies of their own
     for method in (*PAPER, *ours, "grpo-vote", "latent-shuffled", "latent-zeros"):
         assert sorted(study.methods[method]) == [0, 1, 2, 3, 4]
-    rows = [line.split("|")[1:3] for line in (ROOT / "README.md").read_text("utf-8").splitlines() if line[:3] == "| `"]
-    quoted = {name.strip(" `"): cell.strip() for name, cell in rows if name.strip(" `") in study.methods}
-    table = {cells[0]: cells[2] for cells in study.table()}
-    assert "agon" in quoted and quoted.items() <= table.items()
     assert np.all(study.scores("agon").mean(1) > study.scores("moa").mean(1))
     assert all({"agon", "grpo"} == Study.load(RECORDED / name).arms.keys() for name in ("smol", "shapes"))
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
+def test_the_docs_quote_the_square_on_the_real_model_as_it_was_recorded(page):
+    study, text = Study.load(RECORDED / "real"), (ROOT / page).read_text("utf-8")
+    assert study.arms.keys() == {"grpo", "self-refine", "coop", "agon"}
+    for method in study.headline():
+        lead = study.lead(method, "pass@1")
+        quoted = f"| {study.estimate(method).show()} | {lead.show('+') if lead else '|'}"
+        assert any(line.startswith(f"| `{method}`") and quoted in line for line in text.splitlines()), method
 
 
 def test_the_report_in_a_browser_filters_duels_and_keeps_model_text_as_text(study, browser, tmp_path):
