@@ -89,7 +89,10 @@ def challenges(study: Study, arm: str) -> Findings:
 
     def among(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
         """A step with no such draft is no evidence, and would narrow the interval of a share of 0."""
-        return ratio(part[:, seen], whole[:, seen]) if (seen := whole.any(0)).any() else ratio(part, whole)
+        if whole.any():
+            seen = whole.any(0)
+            part, whole = part[:, seen], whole[:, seen]
+        return ratio(part, whole)
 
     repaired, wrong = share("repaired"), share("repaired") + share("both_wrong")
     found = {

@@ -107,7 +107,8 @@ class Step:
 
         The cache is [layers, 2, R, H, W, d], and all that the step changes.
         """
-        base, at = self.base, (torch.arange(len(tokens), device=tokens.device), slice(None), positions)
+        base, rows = self.base, torch.arange(len(tokens), device=tokens.device)
+        at: Places = (rows, slice(None), positions)
         seen = self.places[: cache.shape[4]] <= positions.view(-1, 1, 1, 1)  # [R, 1, 1, W]
         mask = attention.additive(seen, base.dtype)
         x, (cos, sin) = base.decoder.embed_tokens(tokens), self.rotary.index_select(1, positions)
