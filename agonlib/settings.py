@@ -160,14 +160,14 @@ PRESETS: dict[str, Settings] = {
         preset="granite",
         model="ibm-granite/granite-4.0-350m",
         data="svamp",
-        steps=16,
+        steps=40,
         problems=8,
         group=4,
         lr=5e-5,
         max_tokens=160,
         save_every=2,
         eval_problems=125,
-        eval_every=8,
+        eval_samples=3,  # one sample of so few problems gives a gain only to within 9 points
         validation_problems=32,
     ),
     "shapes": replace(
