@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterable, Sequence
 from html import escape
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from agonlib.analysis.results import Study, marks
 from agonlib.analysis.stats import Estimate, interval, proportion
@@ -65,13 +65,8 @@ def accepted(claims: int, labels: Sequence[str]) -> int:
     return max(range(claims), key=lambda i: ((OUT, UNDECIDED, IN).index(labels[i]), i))
 
 
-def _saved(study: Study, arm: str) -> list[dict[str, Any]]:
-    runs = [run for _, (run, _) in sorted(study.arms[arm].items())]
-    return [run.read("arguments.json") for run in runs if run.has("arguments.json")]
-
-
 def findings(study: Study, arm: str) -> dict[str, Estimate]:
-    if not (saved := _saved(study, arm)):
+    if not (saved := study.saved(arm, "arguments.json")):
         return {}
     own, last, decided = (marks([each[key] for each in saved])[..., 0] for key in ("accepted", "last", "decided"))
     return {
@@ -86,8 +81,8 @@ def browser(study: Study) -> str:
     """The graphs of each arm's first seed, to edit. The page's script puts their words in as text."""
     graphs = [
         {"arm": arm, **shown}
-        for arm in dict.fromkeys((study.focus, *study.arms))
-        for saved in _saved(study, arm)[:1]
+        for arm in study.focus_first
+        for saved in study.saved(arm, "arguments.json")[:1]
         for shown in saved["graphs"]
     ]
     page = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")

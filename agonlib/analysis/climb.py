@@ -29,12 +29,6 @@ def kept_and_repaired(drafts: np.ndarray, answers: np.ndarray) -> list[np.ndarra
     return [ratio((drafted * b).mean(0), drafted.mean(0)) for drafted in (a, 1 - a)]
 
 
-def validations(study: Study, arm: str) -> list[dict[str, Any]]:
-    """Each seed's validation.json, or nothing unless every seed has one."""
-    runs = [run for _, (run, _) in sorted(study.arms[arm].items())]
-    return [run.read("validation.json") for run in runs] if all(run.has("validation.json") for run in runs) else []
-
-
 def _final_scores(validation: dict[str, Any], step: int) -> list[float]:
     """A score for each problem. They are saved only at steps where some are partial."""
     bits = validation["steps"][str(step)]["pass@1"]
@@ -50,9 +44,10 @@ def starting_score(runs: Sequence[Run]) -> float | None:
 
 def validated(study: Study, arm: str, key: str = "pass@1") -> Curve | None:
     """`key` is pass@1, score or draft, or a player's name for the problems that the task follows."""
-    (run, scored), saved = study.first(arm), validations(study, arm)
-    # An earlier release kept no partial scores here.
-    if not (saved and study.graded) or (key == "score" and not any("scores" in own for own in saved)):
+    (run, scored), saved = study.first(arm), study.saved(arm, "validation.json")
+    if len(saved) < len(study.arms[arm]) or not study.graded:
+        return None
+    if key == "score" and not any("scores" in own for own in saved):  # an earlier release kept no partial scores here
         return None
     bits = "pass@1" if key == "score" else key
     steps = [t for t in range(scored["step"] + 1) if all(bits in own["steps"].get(str(t), ()) for own in saved)]
@@ -103,6 +98,6 @@ def held_out(study: Study, arm: str) -> Curve | None:
 
 def comparable(study: Study) -> dict[str, Curve]:
     """The curve of the arm in focus, and those of other arms on the same problems and steps."""
-    curves = {arm: curve for arm in (study.focus, *study.arms) if (curve := held_out(study, arm))}
+    curves = {arm: curve for arm in study.focus_first if (curve := held_out(study, arm))}
     kinds = {arm: (curve.steps, curve.source, curve.scores.shape[2]) for arm, curve in curves.items()}
     return {arm: curve for arm, curve in curves.items() if kinds[arm] == kinds.get(study.focus)}

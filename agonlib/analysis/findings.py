@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from agonlib.analysis import climb, words
+from agonlib.analysis import arguments, climb, words
 from agonlib.analysis.results import Study, marks
 from agonlib.analysis.stats import Estimate, interval, proportion, ratio
 from agonlib.store import logs
@@ -227,7 +227,7 @@ def traces(study: Study, arm: str) -> Findings:
 
 
 def _task_probes(study: Study, arm: str) -> Findings:
-    saved = [run.read("escalation.json") for run, _ in study.arms[arm].values() if run.has("escalation.json")]
+    saved = study.saved(arm, "escalation.json")
     names = dict.fromkeys(name for each in saved for name, marks in each.items() if isinstance(marks, str))
     return {name: proportion(digits(study.probes(arm, name))) for name in names}
 
@@ -237,20 +237,12 @@ def _arm_probes(study: Study, arm: str) -> Findings:
     return {name: proportion(np.array([own[name] for own in probes])) for name in (probes[0] if probes else ())}
 
 
-def _argued(study: Study, arm: str) -> Findings:
-    if not any(run.has("arguments.json") for run, _ in study.arms[arm].values()):
-        return {}
-    from agonlib.analysis import arguments
-
-    return arguments.findings(study, arm)
-
-
 def sweep(*studies: Study) -> dict[tuple[float, float], dict[str, float]]:
     """The `diverse` arm by its (length, diversity) weights. With both at 0 it is `agon`."""
     points = {}
     for study in studies:
-        for arm, by_seed in study.arms.items():
-            settings = next(iter(by_seed.values()))[0].settings
+        for arm in study.arms:
+            settings = study.first(arm)[0].settings
             if settings.arm not in ("agon", "diverse"):
                 continue
             weights = (settings.length_weight, settings.diversity_weight) if settings.arm == "diverse" else (0.0, 0.0)
@@ -276,7 +268,7 @@ SECTIONS: dict[str, Callable[[Study, str], Findings]] = {
     "Blind spots": blind_spots,
     "Reading": reading,
     "Steps": traces,
-    "Arguments": _argued,
+    "Arguments": arguments.findings,
     "The arm's probes": _arm_probes,
     "The task's probes": _task_probes,
 }

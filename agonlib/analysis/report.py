@@ -14,7 +14,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from agonlib.analysis import arenas, climb, findings, plots, stats, summary, words
+from agonlib.analysis import arenas, arguments, climb, findings, plots, stats, summary, words
 from agonlib.analysis.results import SHARES, Study
 from agonlib.store import logs, migrations
 from agonlib.store.runs import Run, write_atomically
@@ -136,8 +136,8 @@ def duel_card(duel: logs.Record, arm: str, config: dict[str, Any], picture: Figu
 def duel_browser(study: Study) -> str:
     """The page's script fills the menus from the cards."""
     cards = []
-    for arm in dict.fromkeys((study.focus, *study.arms)):
-        run = study.arms[arm][min(study.arms[arm])][0]
+    for arm in study.focus_first:
+        run = study.runs(arm)[0]
         config = run.config
         arena = arenas.of(study) if arm == study.focus else None  # its pictures take time and room
         for duel in run.lines("transcripts.jsonl"):
@@ -161,7 +161,7 @@ def _curves(study: Study) -> tuple[str, str]:
         caption = f"The band is the 95% interval of {study.focus}. {summary.dip(curve)}"
         main = [image(plots.held_out(study), "the held-out curve"), paragraph(caption)]
     if all(histories := study.logs(study.focus)):
-        runs = [run for run, _ in study.arms[study.focus].values()]
+        runs = study.runs(study.focus)
         drawn = plots.training(histories, runs[0].config, climb.starting_score(runs))
         caption = (
             f"Training samples at temperature {runs[0].settings.temperature:g}, so test scores may differ. "
@@ -187,7 +187,7 @@ def _task_pictures(study: Study) -> str:
 
 
 def _probes(study: Study) -> Iterator[str]:
-    found = {arm: findings.of(study, arm) for arm in dict.fromkeys((study.focus, *study.arms))}
+    found = {arm: findings.of(study, arm) for arm in study.focus_first}
     for title, caption in CAPTIONS.items():
         sections = {arm: own[title] for arm, own in found.items() if title in own}
         if not sections:
@@ -200,12 +200,9 @@ def _probes(study: Study) -> Iterator[str]:
             arms = list(sections)[start : start + ARMS_IN_A_TABLE]
             shown = {arm: {name: estimate.show() for name, estimate in sections[arm].items()} for arm in arms}
             names = dict.fromkeys(name for arm in arms for name in shown[arm])
-            parts.append(
-                html_table([["", *arms], *([name, *(shown[a].get(name, "") for a in arms)] for name in names)])
-            )
+            rows = [[name, *(shown[arm].get(name, "") for arm in arms)] for name in names]
+            parts.append(html_table([["", *arms], *rows]))
         if title == "Arguments":
-            from agonlib.analysis import arguments
-
             parts.append(arguments.browser(study))
         yield folded(title, *parts)
 
@@ -271,7 +268,7 @@ def conclude(study: Study, folder: Path | None, as_json: bool = False) -> None:
     if folder is None:
         return
     try:
-        _write_curves([run for run, _ in study.arms[study.focus].values()], folder)
+        _write_curves(study.runs(study.focus), folder)
         write_atomically(folder / "report.html", page(study).encode(errors="replace"))
         written = f"Report: {folder / 'report.html'}"
         if len(study.arms) > 1:

@@ -136,6 +136,7 @@ class Study:
                 self.origins.setdefault(_label(name, differences), run)
         trained = [name for name in self.arms if name.split()[0] not in UNTRAINED]
         self.focus = "agon" if "agon" in self.arms else (trained or list(self.arms))[0]
+        self.focus_first = list(dict.fromkeys((self.focus, *self.arms)))  # all the arms
         self.measures = self._measures()
         self.measure = self.measures[0]  # what the methods are ranked and compared by
         if self.measures == ["pass@1"]:  # a vote has a chance of being right, and nothing else
@@ -288,7 +289,7 @@ class Study:
             notes.append("These problems have no gold answers, so there is no pass@1.")
         if len(self.measures) > 1:
             notes.append(f"{self.focus} minus this: in {self.measure}.")
-        if any(run.settings.init for by_seed in self.arms.values() for run, _ in by_seed.values()):
+        if any(run.settings.init for arm in self.arms for run in self.runs(arm)):
             notes.append("zero-shot, moa: the untrained base, not the players that --init started from.")
         if "grpo-vote" in self.methods:
             notes.append(f"grpo-vote: a majority of {self.mean('grpo-vote', 'voters'):.0f} samples of grpo.")
@@ -299,7 +300,7 @@ class Study:
                 longer = f" Its format gets a cap of {cap} tokens." if cap > run.settings.max_tokens else ""
                 notes.append(f"{arm} also had a warm-up: {spent}.{longer}")
         if len(self.arms[self.focus]) == 1:
-            saved = next(iter(self.arms[self.focus].values()))[1]
+            _, saved = self.first(self.focus)
             if saved.get("validation"):
                 roles = zip(saved["order"], ("drafts", "answers")[-len(saved["order"]) :], strict=True)
                 notes.append(", ".join(f"{name.upper()} {verb}" for name, verb in roles) + ": picked on validation.")
@@ -313,13 +314,18 @@ class Study:
         """One run of an arm and its outcomes, for what all of its seeds share."""
         return next(iter(self.arms[arm].values()))
 
+    def runs(self, arm: str) -> list[Run]:
+        """In the order of their seeds."""
+        return [run for _, (run, _) in sorted(self.arms[arm].items())]
+
+    def saved(self, arm: str, name: str) -> list[Any]:
+        """A JSON file of the run folder, for each seed that has it."""
+        return [run.read(name) for run in self.runs(arm) if run.has(name)]
+
     def logs(self, arm: str, name: str = "metrics.jsonl") -> list[list[dict[str, Any]]]:
         """One log for each seed."""
-        return [run.lines(name) for _, (run, _) in sorted(self.arms[arm].items())]
+        return [run.lines(name) for run in self.runs(arm)]
 
     def probes(self, arm: str, name: str) -> list[Any]:
         """One part of escalation.json, for each seed that has it."""
-        saved = [
-            run.read("escalation.json") for _, (run, _) in sorted(self.arms[arm].items()) if run.has("escalation.json")
-        ]
-        return [each[name] for each in saved if name in each]
+        return [each[name] for each in self.saved(arm, "escalation.json") if name in each]

@@ -31,7 +31,7 @@ def _in_training(study: Study) -> str:
     quarter = min(map(len, histories)) // 4
     if not (quarter and study.graded) or "duels" in rules["overrides"]:
         return ""
-    scores = [[x.get("score/challenge", logs.accuracy(x, "challenge")) for x in history] for history in histories]
+    scores = [[logs.score(line, "challenge") for line in history] for history in histories]
     early, late = np.mean([own[:quarter] for own in scores]), np.mean([own[-quarter:] for own in scores])
     return f" On its training problems it went from {early:.0%} in the first quarter to {late:.0%} in the last."
 

@@ -10,7 +10,6 @@ It has attended to the private reasoning, which text would not pass on. Our deco
 ends, so the drafter reads its draft again to make this one: the challenger's prefill is saved, but no time is.
 """
 
-import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -21,8 +20,7 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.masking_utils import sdpa_mask
 
 from agon import Arm, Game
-from agonlib.arms._hidden import fast
-from agonlib.arms._teaching import public
+from agonlib.arms._hidden import around_the_summary, fast, negative_ids, rival_of, to_read_again
 from agonlib.engine import attention, prefill
 from agonlib.engine.models import FastBase
 from agonlib.engine.player import FastPlayer
@@ -105,12 +103,8 @@ class CacheReader(FastPlayer):
 @torch.no_grad()
 def summary_caches(drafter: FastPlayer, drafts: Sequence[Rollout]) -> list[tuple[int, Tensor]]:
     """For each draft, where its summary began, and the summary's cache: [T, layers, 2, key heads, d]."""
-    base, rows, found = drafter.base, [], list[tuple[int, Tensor]]()
-    for draft in drafts:
-        private = draft.text[: public(draft)].removeprefix(base.chat.opening)
-        thought, summary = (base.chat.tokenizer.encode(x, add_special_tokens=False) for x in (private, draft.summary))
-        ids = (*draft.prompt.ids, *thought, *summary)
-        rows.append((ids, len(ids) - min(len(summary), drafter.settings.max_prompt_tokens)))
+    base, found = drafter.base, list[tuple[int, Tensor]]()
+    rows = [to_read_again(drafter, draft) for draft in drafts]
 
     def work() -> None:
         while todo := rows[len(found) :]:
@@ -138,12 +132,10 @@ def turned(base: FastBase, cache: Tensor, by: int) -> Tensor:
 
 def with_cache(game: Game, reader: FastPlayer, problem: Problem, began: int, cache: Tensor) -> Prompt:
     """The challenger's prompt, with a negative id for each position that is handed over."""
-    ids = game.prompt(reader, problem, "").ids
-    at = attention.common(ids, game.prompt(reader, problem, "0").ids)
-    cache = turned(reader.base, cache, at - began)
-    # Equal keys and values get equal ids and others do not, so prefix trees share exactly what they may.
-    handed = [-1 - int.from_bytes(hashlib.sha256(row.float().numpy().tobytes()).digest()[:7]) for row in cache]
-    return CachePrompt(problem, (*ids[:at], *handed, *ids[at:]), cache=dict(zip(handed, cache, strict=True)))
+    before, after = around_the_summary(game, reader, problem)
+    cache = turned(reader.base, cache, len(before) - began)
+    handed = negative_ids(cache)
+    return CachePrompt(problem, (*before, *handed, *after), cache=dict(zip(handed, cache, strict=True)))
 
 
 class HandedCache(Game):
@@ -163,8 +155,7 @@ class HandedCache(Game):
     def brief(self, challenger: Player, problems: Sequence[Problem], drafts: Sequence[Rollout]) -> list[Prompt]:
         if not challenger.adapter:  # the untrained pair is the same in every arm, and reads the text
             return super().brief(challenger, problems, drafts)
-        drafter = self.players[1] if challenger is self.players[0] else self.players[0]
-        caches = zip(problems, summary_caches(fast(drafter), drafts), strict=True)
+        caches = zip(problems, summary_caches(fast(rival_of(self, challenger)), drafts), strict=True)
         return [with_cache(self, fast(challenger), problem, *own) for problem, own in caches]
 
     def controls(self, lineup: Sequence[Player], drafts: list[Rollout], sampling: Sampling) -> dict[str, Stages]:

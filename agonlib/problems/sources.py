@@ -2,13 +2,9 @@
 
 import logging
 import re
-import sys
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -298,7 +294,7 @@ def _files_by_split(data: DataSet) -> dict[str, list[str]]:
         raise UserError(f"{data.hub_id}: not laid out as a data set ({one_line(error)}); {cure}") from None
 
 
-def _download(hub_id: str, waits: tuple[int, ...] = (5, 30, 120)) -> str:
+def _download(hub_id: str) -> str:
     """The folder of the hub's cached copy, which also serves when the hub cannot be reached."""
     mistyped_path = Path(hub_id).parent.is_dir() and all(hub_id != data.hub_id for data in DATA_SETS.values())
     if mistyped_path or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", hub_id):
@@ -307,16 +303,11 @@ def _download(hub_id: str, waits: tuple[int, ...] = (5, 30, 120)) -> str:
     import huggingface_hub as hub
 
     patterns = ["README.md", "*.gz", *(f"*{suffix}" for suffix in SUFFIXES)]
-    download = partial(hub.snapshot_download, hub_id, repo_type="dataset", allow_patterns=patterns)
     try:
-        hub.dataset_info(hub_id, timeout=10)  # the download itself would wait for minutes on a dead network
-        return str(download())
+        return str(hub.snapshot_download(hub_id, repo_type="dataset", allow_patterns=patterns))
     except Exception as error:  # the HTTP client's errors share no base with the hub's
-        with suppress(OSError):
-            return str(download(local_files_only=True))
-        if waits and getattr(getattr(error, "response", None), "status_code", None) == 429:
-            print(f"note: The hub has too many requests. Trying again in {waits[0]} s.", file=sys.stderr)
-            time.sleep(waits[0])
-            return _download(hub_id, waits[1:])
+        cause = one_line(error.__cause__ or error)  # the outer error only says that the cache lacks it
         cure = "check the id, the network and `hf auth login`, or download it and give its folder"
-        raise UserError(f"{hub_id}: cannot get it from the hub ({type(error).__name__}); {cure}") from None
+        raise UserError(
+            f"{hub_id}: cannot get it from the hub ({cause}); {cure}"
+        ) from None

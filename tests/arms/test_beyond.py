@@ -13,6 +13,7 @@ import agon
 import eval as evaluate
 import train
 from agonlib.arms import diverse as diversity
+from agonlib.arms._hidden import rival_of
 from agonlib.arms.latent import bridge as latent
 from agonlib.arms.latent import warm_up
 from agonlib.engine import attention
@@ -82,7 +83,7 @@ def test_warming_up_teaches_both_players_and_keeps_them_apart():
     held = warm_up.lessons(game, game.players[0], PROBLEMS * 2)
 
     def loss(reader):
-        answers = warm_up.answers(game, reader, latent.rival_of(game, reader), held)
+        answers = warm_up.answers(game, reader, rival_of(game, reader), held)
         return -sum(row.sum() for row in reader.logprobs(answers).values())
 
     before = list(map(loss, game.players))

@@ -2,11 +2,9 @@
 
 import shutil
 import subprocess
-from contextlib import nullcontext
 from dataclasses import replace
 from types import SimpleNamespace
 
-import huggingface_hub
 import pytest
 import torch
 import transformers
@@ -17,7 +15,7 @@ import train
 from agonlib import loading
 from agonlib.engine import cpu
 from agonlib.errors import UserError
-from agonlib.problems import screening, sources
+from agonlib.problems import screening
 from agonlib.rollouts import Completion, Prompt, Sampling
 from agonlib.settings import preset
 from agonlib.task import Problem, Splits
@@ -127,27 +125,6 @@ def test_a_problem_that_leaves_no_room_in_the_context_is_left_out_before_trainin
     task = replace(COUNTDOWN, splits=Splits([long, short], [], [short]))
     assert screening.prepare(task, preset(max_prompt_tokens=5000)).splits.train == [short]
     assert "half of the model's context of 2048" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("refusals, waits", [(1, [5]), (9, [5, 30, 120])])
-def test_a_busy_hub_is_asked_again(monkeypatch, tmp_path, refusals, waits):
-    (tmp_path / "train.jsonl").write_text(
-        "".join(f'{{"question": "{n} + 1?", "answer": "{n + 1}"}}\n' for n in range(40))
-    )
-    slept, busy = [], OSError("too many requests")
-    busy.response = SimpleNamespace(status_code=429)
-
-    def hub(*_, **__):
-        if len(slept) < refusals:
-            raise busy
-        return str(tmp_path)
-
-    monkeypatch.setattr(huggingface_hub, "dataset_info", hub)
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", hub)
-    monkeypatch.setattr(sources, "time", SimpleNamespace(sleep=slept.append))
-    with pytest.raises(UserError, match="cannot get it") if refusals > 3 else nullcontext():
-        assert sources.load("someone/sums").train
-    assert slept == waits
 
 
 def test_checkpointing_leaves_no_hook_behind():

@@ -2,7 +2,9 @@ import csv
 import json
 from pathlib import Path
 
+import huggingface_hub
 import pytest
+from huggingface_hub import snapshot_download
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -49,15 +51,13 @@ def chat(text):
 @pytest.fixture(autouse=True)
 def hub(tmp_path, monkeypatch):
     """Stands in for the hub: it serves the folders under the path returned."""
-    import huggingface_hub
 
-    def download(hub_id, local_files_only=False, **_):
-        folder = tmp_path / ("cache" if local_files_only else "hub") / hub_id
+    def download(hub_id, **_):
+        folder = tmp_path / "hub" / hub_id
         if not folder.is_dir():
             raise ConnectionError("no route\nto host")
         return str(folder)
 
-    monkeypatch.setattr(huggingface_hub, "dataset_info", download)
     monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
     monkeypatch.setenv("HF_DATASETS_CACHE", str(tmp_path / "datasets"))
     monkeypatch.chdir(tmp_path)
@@ -249,8 +249,17 @@ def test_svamp_from_the_hub_is_split_as_the_original_file_is(hub, tmp_path):
     assert from_hub == from_file and all(from_hub) and Problem("Ann has 7 pens How many?", "7") in sum(from_hub, [])
 
 
-def test_a_cached_test_only_set_loads_without_the_hub(tmp_path):
-    write(tmp_path / "cache/HuggingFaceH4/MATH-500/test.jsonl", [{"problem": "Q?", "answer": "007"}])
+def test_a_cached_test_only_set_loads_without_the_hub(tmp_path, monkeypatch):
+    def unreachable(*_, **__):
+        raise huggingface_hub.errors.OfflineModeIsEnabled
+
+    cached, commit = tmp_path / "cache/datasets--HuggingFaceH4--MATH-500", "a" * 40
+    write(cached / "snapshots" / commit / "test.jsonl", [{"problem": "Q?", "answer": "007"}])
+    (cached / "refs").mkdir()
+    (cached / "refs/main").write_text(commit)
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot_download)  # the real one
+    monkeypatch.setattr(huggingface_hub.HfApi, "repo_info", unreachable)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
     assert parts(load("math500")) == ([], [], [Problem("Q?", "007")])
 
 

@@ -131,7 +131,7 @@ def by_distance(study: Study, arm: str) -> Figure:
         raise UserError(f"{arm} has no validation scores: train it with --eval-every above 0.")
     starts = (maze.make_problem(start, goal) for goal in maze.GOALS for start in maze.CELLS)
     lengths = {identify(problem): maze.distance(problem) for problem in starts}
-    far = np.array([lengths[name] for name in climb.validations(study, arm)[0]["problems"]])
+    far = np.array([lengths[name] for name in study.saved(arm, "validation.json")[0]["problems"]])
     bands = {f"{a} to {b} ({own.sum()})": own for a, b in _BANDS if (own := (a <= far) & (far <= b)).any()}
     figure, axes = plots.panels(len(curves), width=5.2, height=3.0)
     for ax, (title, curve) in zip(axes, curves.items(), strict=True):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from agon import Arm, Game
+from agonlib.arms._hidden import rival_of
 from agonlib.arms.latent import bridge, warm_up
 from agonlib.player import Player
 from agonlib.rollouts import Prompt, Rollout, Sampling, Stages
@@ -24,7 +25,7 @@ class Latent(Game):
     def brief(self, challenger: Player, problems: Sequence[Problem], drafts: Sequence[Rollout]) -> list[Prompt]:
         if not challenger.adapter:  # the untrained base has no bridge, and reads the text
             return super().brief(challenger, problems, drafts)
-        states = bridge.summary_states(bridge.rival_of(self, challenger), drafts)
+        states = bridge.summary_states(rival_of(self, challenger), drafts)
         return [bridge.with_states(self, challenger, *pair) for pair in zip(problems, states, strict=True)]
 
     def controls(self, lineup: Sequence[Player], drafts: list[Rollout], sampling: Sampling) -> dict[str, Stages]:

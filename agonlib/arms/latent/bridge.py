@@ -6,7 +6,6 @@ all of them have seen the private reasoning. The states are constants, so no gra
 warm_up.py teaches the bridge its first words.
 """
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,8 +15,7 @@ from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
 from agon import Game
-from agonlib.arms._hidden import fast
-from agonlib.arms._teaching import public
+from agonlib.arms._hidden import around_the_summary, fast, negative_ids, rival_of, to_read_again
 from agonlib.engine import attention
 from agonlib.engine.player import FastPlayer
 from agonlib.engine.prefill import pad
@@ -97,10 +95,6 @@ def soft_ids(prompt: Prompt) -> list[int]:
     return [i for i in prompt.ids if i < 0]
 
 
-def rival_of(game: Game, player: Player) -> Player:
-    return game.players[0] if player is game.players[-1] else game.players[-1]
-
-
 def attach(game: Game) -> None:
     """Give each player a bridge from its rival's width to its own."""
     if game.settings.kl:
@@ -115,19 +109,16 @@ def attach(game: Game) -> None:
 @torch.no_grad()
 def summary_states(drafter: Player, drafts: Sequence[Rollout]) -> list[Tensor]:
     """For each draft, [soft tokens, CHUNK, D]: the normalised output of the layer at DEPTH over its summary."""
-    base, rows, found = fast(drafter).base, [], list[Tensor]()
-    for draft in drafts:
-        private = draft.text[: public(draft)].removeprefix(base.chat.opening)
-        thought, summary = (base.chat.tokenizer.encode(x, add_special_tokens=False) for x in (private, draft.summary))
-        summary = summary[-drafter.settings.max_prompt_tokens :]
-        rows.append(((*draft.prompt.ids, *thought, *summary), len(summary)))
+    base, found = fast(drafter).base, list[Tensor]()
+    rows = [to_read_again(drafter, draft) for draft in drafts]
 
     def work() -> None:
         while todo := rows[len(found) :]:
             batch = todo[: max(1, base.budget.training_tokens(True) // max(len(ids) for ids, _ in todo))]
             base.states(pad([ids for ids, _ in batch], base.device)[0])
-            for hidden, (ids, count) in zip(caught.pop(), batch, strict=True):
-                states = nn.functional.rms_norm(hidden[len(ids) - count : len(ids)].float(), hidden.shape[1:], eps=1e-6)
+            for hidden, (ids, start) in zip(caught.pop(), batch, strict=True):
+                states = nn.functional.rms_norm(hidden[start : len(ids)].float(), hidden.shape[1:], eps=1e-6)
+                count = len(states)
                 spare = attention.round_up(max(count, 1), CHUNK) - count  # an empty summary is one token of zeros
                 found.append(nn.functional.pad(states, (0, 0, 0, spare)).unflatten(0, (-1, CHUNK)).cpu())
 
@@ -140,11 +131,8 @@ def summary_states(drafter: Player, drafts: Sequence[Rollout]) -> list[Tensor]:
 
 def with_states(game: Game, reader: Player, problem: Problem, states: Tensor) -> Prompt:
     """The challenger's prompt, with soft tokens where the summary would stand."""
-    ids = game.prompt(reader, problem, "").ids
-    at = attention.common(ids, game.prompt(reader, problem, "0").ids)
-    # Equal states get equal ids and others do not, so prefix trees share exactly what they may.
-    soft = [-1 - int.from_bytes(hashlib.sha256(chunk.numpy().tobytes()).digest()[:7]) for chunk in states]
-    return SoftPrompt(problem, (*ids[:at], *soft, *ids[at:]), states)
+    before, after = around_the_summary(game, reader, problem)
+    return SoftPrompt(problem, (*before, *negative_ids(states), *after), states)
 
 
 def controls(game: Game, challenger: Player, drafts: Sequence[Rollout]) -> dict[str, list[Prompt]]:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from tqdm.auto import trange
 
 from agon import Game
+from agonlib.arms._hidden import rival_of
 from agonlib.arms._teaching import imitate
 from agonlib.arms.latent import bridge as latent
 from agonlib.engine.muon import Muon
@@ -34,7 +35,7 @@ class Lesson(NamedTuple):
 def lessons(game: Game, reader: Player, problems: Sequence[Problem]) -> list[Lesson]:
     chat, settings = reader.base.chat, game.settings
     sampling = Sampling((settings.seed, "warm-up", reader.name), settings.temperature, top_p=1.0)
-    drafts = game.draft(latent.rival_of(game, reader), problems, sampling)
+    drafts = game.draft(rival_of(game, reader), problems, sampling)
     prompts = [game.prompt(reader, draft.problem, draft.summary) for draft in drafts]
     opening = "<think> " if chat.thinking and not chat.opening else ""
     echoes = [tuple(chat.tokenizer.encode(opening + d.summary, add_special_tokens=False)) for d in drafts]
