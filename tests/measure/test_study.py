@@ -17,6 +17,7 @@ from agonlib.analysis import findings, report
 from agonlib.analysis.results import PAPER, Study
 from agonlib.measure import escalation
 from agonlib.rollouts import Sampling
+from agonlib.settings import preset
 from agonlib.store import checkpoints, restoring
 from agonlib.store.runs import Run
 
@@ -108,6 +109,13 @@ def test_the_docs_quote_the_square_on_the_real_model_as_it_was_recorded(page):
         lead = study.lead(method, "pass@1")
         quoted = f"| {study.estimate(method).show()} | {lead.show('+') if lead else '|'}"
         assert any(line.startswith(f"| `{method}`") and quoted in line for line in text.splitlines()), method
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
+def test_the_docs_quote_the_gain_of_the_preset_for_the_real_model_as_it_was_recorded(page):
+    study = Study.load(RECORDED / "real" / "longer")
+    assert study.settings == preset("granite", data="svamp.jsonl")
+    assert study.difference("agon", "moa").show("+") in (ROOT / page).read_text("utf-8")
 
 
 def test_the_report_in_a_browser_filters_duels_and_keeps_model_text_as_text(study, browser, tmp_path):
