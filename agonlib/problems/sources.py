@@ -308,6 +308,4 @@ def _download(hub_id: str) -> str:
     except Exception as error:  # the HTTP client's errors share no base with the hub's
         cause = one_line(error.__cause__ or error)  # the outer error only says that the cache lacks it
         cure = "check the id, the network and `hf auth login`, or download it and give its folder"
-        raise UserError(
-            f"{hub_id}: cannot get it from the hub ({cause}); {cure}"
-        ) from None
+        raise UserError(f"{hub_id}: cannot get it from the hub ({cause}); {cure}") from None
