@@ -1,4 +1,4 @@
-"""For the arms that hand over a model's hidden states in place of text. Only the engine's player gives those."""
+"""For the arms that read a model's hidden states, or hand them over. Only the engine's player gives those."""
 
 import hashlib
 
