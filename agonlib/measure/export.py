@@ -129,7 +129,7 @@ def _save_text_tools(game: Game, folder: Path) -> None:
     names = [module.__name__.rpartition(".")[2] for module in modules]
     folder.mkdir()
     for name, module in zip(names, modules, strict=True):
-        source = inspect.getsource(module).replace("from agonlib.boxes ", "from .boxes ")
+        source = inspect.getsource(module).replace("from agonlib import boxes", "from . import boxes")
         source = re.sub(r"(?m)^from agonlib.*\n", "", source)  # the code grader's, for parts that are not called
         source = source.replace("\nimport ", "\nfrom __future__ import annotations\n\nimport ", 1)
         (folder / f"{name}.py").write_text(source, encoding="utf-8")

@@ -164,3 +164,9 @@ def test_an_untrained_model_gets_the_preset_that_training_would(monkeypatch, cap
     flags = ["--model", "pocket", "--data", "arithmetic"]
     chosen = train.read_flags(flags)[0].settings.preset
     assert f"the preset {chosen} " in printed(capsys, *flags, "--eval-problems", 1, "--max-tokens", 2).err
+
+
+def test_an_export_reads_a_boxed_answer_without_agon(finished, tmp_path):
+    evaluate.main([str(finished), "--export", str(tmp_path)])
+    script = r"import sys; sys.modules['agonlib'] = None; import agon_text; print(agon_text.parse(r'\boxed{7}').answer)"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).strip() == "7"
