@@ -21,7 +21,7 @@ from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 from transformers import BitsAndBytesConfig, LogitsProcessor, TopPLogitsWarper
 
-from agonlib import families, loading
+from agonlib import families, loading, rounding
 from agonlib.errors import UserError
 from agonlib.rollouts import Completion, Prompt, Rollout, Sampling
 from agonlib.settings import Settings
@@ -62,6 +62,9 @@ class Base:
         )
         if self.peft is None:
             self.peft = get_peft_model(self.model, lora, adapter_name=name)
+            if self.dtype != torch.float32:  # half precision would round an adapter's first steps away
+                for path in self.linears:
+                    rounding.round_outputs(self.model.get_submodule(path), path, self.dtype)
         else:
             self.peft.add_adapter(name, lora)
         self.peft.eval()

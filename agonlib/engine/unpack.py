@@ -1,7 +1,7 @@
 """Dequantise each weight once for a whole batch of work, instead of once for every token.
 
 For that long, each peft layer on NF4 gives way to one dense product with W + scale * up @ down. Nothing is written
-back: the base stays in 4 bits. The sum is made in float32 and rounded once, as W alone would be.
+back: the base stays in 4 bits. The sum is made in float32 and rounded once.
 """
 
 import copy
@@ -16,6 +16,8 @@ from torch import Tensor
 
 from agonlib.engine.cpu import FrozenLinear, product
 from agonlib.engine.models import FastBase
+from agonlib.player import Base
+from agonlib.rounding import round_weight
 
 
 def dequantised(layer: Any) -> Tensor:
@@ -47,8 +49,9 @@ class MergedProduct(torch.autograd.Function):
 
 
 class Unpacked(torch.nn.Module):
-    def __init__(self, layer: Any, adapter: str | None, dtype: torch.dtype) -> None:
+    def __init__(self, base: Base, path: str, adapter: str | None) -> None:
         super().__init__()
+        layer, dtype = base.model.get_submodule(path), base.dtype
         stored = getattr(layer, "base_layer", layer)
         weight = dequantised(stored)
         self.lora: tuple[Tensor, Tensor, float] | None = None
@@ -56,6 +59,9 @@ class Unpacked(torch.nn.Module):
             down, up, scale = layer.lora_A[adapter].weight, layer.lora_B[adapter].weight, layer.scaling[adapter]
             self.lora = down, up, scale
             weight.addmm_(up.detach(), down.detach(), alpha=scale)
+            # NF4's values lie between those of half precision, so any change already tips its share of them over.
+            if dtype != torch.float32 and not isinstance(stored, Linear4bit):
+                weight = round_weight(weight, path, dtype)
         self.weight = weight.to(dtype)
         self.out_features, self.in_features = weight.shape  # some models read these
         self.bias = None if stored.bias is None else stored.bias.detach().to(dtype)
@@ -71,8 +77,8 @@ class Unpacked(torch.nn.Module):
 def unpacked(base: FastBase, adapter: str | None) -> Iterator[None]:
     layers = {path: base.model.get_submodule(path) for path in base.linears}
     try:
-        for path, layer in layers.items():
-            base.model.set_submodule(path, Unpacked(layer, adapter, base.dtype))
+        for path in layers:
+            base.model.set_submodule(path, Unpacked(base, path, adapter))
         yield
     finally:
         for path, layer in layers.items():

@@ -55,7 +55,7 @@ def save_model(player: Player, folder: Path) -> None:
     tensors = {name: tensor.cpu() for name, tensor in base.model.state_dict().items() if not name.startswith(adapted)}
     original = families.linears(families.skeleton(base.model.config.get_text_config()))
     for path in base.linears:
-        layer = Unpacked(base.model.get_submodule(path), player.adapter, base.dtype)
+        layer = Unpacked(base, path, player.adapter)
         tensors[f"{path}.weight"] = (layer.weight.T if isinstance(original.get(path), Conv1D) else layer.weight).cpu()
         tensors |= {} if layer.bias is None else {f"{path}.bias": layer.bias.cpu()}
     config = copy.deepcopy(base.model.config)
