@@ -18,7 +18,7 @@ Tensor axes: N responses in a group, B responses in a batch, T tokens of a respo
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from string import ascii_lowercase
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +28,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from agonlib import plugins
 from agonlib.responses import parse
-from agonlib.rollouts import Duel, Prompt, Rollout, Round, Sampling, Stages, Update, look_up
+from agonlib.rollouts import Duel, Prompt, Rollout, Round, Sampling, Stages, Update, by_problem, distinct, look_up
 from agonlib.settings import Settings
 from agonlib.task import Problem, Task
 
@@ -106,19 +106,18 @@ RIVAL_NOISE = 1e-3  # LoRA starts as the base. Noise in player B's adapter makes
 
 
 class Game:
-    def __new__(cls, arm: Arm, *_: Any, **__: Any) -> Game:
-        """`Game(arm, ...)` gives the subclass that the arm names, if it names one."""
-        return super().__new__(arm.game if cls is Game and arm.game else cls)
+    """A subclass may replace any method. `Arm(game=...)` names it, and docs/code.md has examples."""
 
     def __init__(self, arm: Arm, task: Task, settings: Settings) -> None:
         self.arm, self.task, self.settings = arm, task, settings
         player_class = self.player_class()
         base = player_class.load_base(settings.model, settings)
-        self.players = [player_class("a", base, settings, noise=0.0)]
+        own = replace(settings, max_tokens=round(self.stretch * settings.max_tokens))
+        self.players = [player_class("a", base, own, noise=0.0)]
         if arm.players > 1 and settings.model_b:
             base = player_class.load_base(settings.model_b, settings)
         for name in ascii_lowercase[1 : arm.players]:
-            self.players.append(player_class(name, base, settings, noise=RIVAL_NOISE))
+            self.players.append(player_class(name, base, own, noise=RIVAL_NOISE))
         # A KL penalty pulls each player towards what it was at the start.
         self.references = {player: player.frozen_copy() for player in self.players if settings.kl}
 
@@ -137,7 +136,7 @@ class Game:
         self.score(duels)  # steps 4 and 5
         updates = {}
         for player in self.players:
-            own = [rollout for duel in duels for rollout in duel if rollout.player == player.name]
+            own = distinct(rollout for duel in duels for rollout in duel if rollout.player == player.name)
             updates[player.name] = self.learn(player, own, step)  # step 6
         return Round(duels, updates)
 
@@ -213,8 +212,7 @@ class Game:
 
     def score(self, duels: Sequence[Duel]) -> None:
         """Steps 4 and 5, a problem at a time."""
-        for start in range(0, len(duels), self.settings.group):
-            of_one_problem = duels[start : start + self.settings.group]
+        for of_one_problem in by_problem(duels):
             self.pay(of_one_problem)
             for group in self.groups(of_one_problem):
                 for rollout, further in zip(group, self.task.further_terms(group), strict=True):
@@ -242,8 +240,8 @@ class Game:
     def groups(self, duels: Sequence[Duel]) -> list[Sequence[Rollout]]:
         """Who is compared with whom: a problem's N drafts, and its N challenges. Plain GRPO has one group of 2N."""
         if self.arm.plain_grpo:
-            return [[rollout for duel in duels for rollout in duel]]
-        return list(zip(*duels, strict=True))  # (draft, challenge) pairs -> [the drafts, the challenges]
+            return [distinct(rollout for duel in duels for rollout in duel)]
+        return [distinct(duel.draft for duel in duels), distinct(duel.challenge for duel in duels)]
 
     def advantages(self, rewards: Tensor) -> Tensor:
         """Step 5, for one group. [N] -> [N]."""
@@ -252,33 +250,30 @@ class Game:
     # Learning
 
     def learn(self, player: Player, rollouts: Sequence[Rollout], step: int) -> Update:
-        """Step 6, for one player."""
-        old: dict[Rollout, Tensor] = {}
+        """Step 6, for one player: the gradient, then the optimiser's step."""
+        old: dict[Rollout, Tensor] = {}  # log pi_old of each rollout's tokens. The first update fills it.
         for _ in range(self.settings.updates):
             loss = self.backward(player, rollouts, old)
             grad_norm = player.step(learning_rate(step, player.settings), count_tokens(rollouts))
         return Update(loss, grad_norm)
 
     def backward(self, player: Player, rollouts: Sequence[Rollout], old: dict[Rollout, Tensor]) -> float:
-        """Leave the loss's gradient in the player's adapter. The player runs the model, and calls `loss_of` on it.
-
-        `old` keeps the log-probabilities of the first update for the later ones. The sampler's own would differ by
-        rounding, and the first ratio would not be exactly 1.
-        """
+        """For each micro-batch, the loss and `backward`. Leaves the gradient in the adapter, and returns the loss."""
         kl, n_tokens = self.settings.kl, count_tokens(rollouts)
         useful = [rollout for rollout in rollouts if any(rollout.advantages) or kl]  # the others would add exactly 0
         reference = self.references[player].logprobs(useful) if kl else {}
-
-        def loss_of(batch: list[Rollout], logp: Tensor, mask: Tensor) -> Tensor:
+        total = 0.0
+        for batch, logp, mask in player.micro_batches(useful):  # B rollouts, log pi of their tokens [B, T], [B, T]
+            # At the first update, pi is pi_old. The sampler's own numbers differ by rounding, so we do not use them.
             for rollout, row in zip(batch, logp, strict=True):
-                if rollout not in old:  # the first update: the policy is still the one that sampled
-                    old[rollout] = row[: len(rollout)].detach()
-            old_logp = pad_sequence([old[rollout] for rollout in batch], batch_first=True)
-            ref_logp = pad_sequence([reference[rollout] for rollout in batch], batch_first=True) if kl else None
-            advantages = pad_sequence([torch.tensor(rollout.advantages) for rollout in batch], batch_first=True)
-            return self.loss(logp, old_logp, advantages.to(logp.device), mask, n_tokens, ref_logp)
-
-        return player.backward(useful, loss_of)
+                old.setdefault(rollout, row[: len(rollout)].detach())
+            old_logp = padded([old[rollout] for rollout in batch])
+            ref_logp = padded([reference[rollout] for rollout in batch]) if kl else None
+            advantages = padded([torch.tensor(rollout.advantages) for rollout in batch]).to(logp.device)
+            loss = self.loss(logp, old_logp, advantages, mask, n_tokens, ref_logp)
+            loss.backward()
+            total += loss.item()
+        return total
 
     def loss(
         self, logp: Tensor, old_logp: Tensor, advantages: Tensor, mask: Tensor, n_tokens: int, ref_logp: Tensor | None
@@ -300,6 +295,45 @@ class Game:
         if len(lineup) == 1:
             return (drafts,)
         return drafts, self.challenge(lineup[1], drafts, sampling)
+
+    def untrained(self, player: Player) -> Player:
+        """The player's base, with no adapter."""
+        return type(player)("base", player.base, self.settings)
+
+    # For subclasses. The paper's game needs none of these, and the code around the loop calls them all.
+
+    stretch = 1.0  # the cap on a response, in units of --max-tokens
+    argues = False  # True: a run ends by drawing argument graphs, as `eval.py --argue` does
+
+    def check(self, task: Task, settings: Settings) -> None:
+        """Raise UserError for a task that the game cannot play. No model is loaded yet, so there are no players."""
+
+    def warm_up(self) -> dict[str, int]:
+        """Teach the players before RL. Returns its cost, as `rollouts` and `tokens_trained`."""
+        return {}
+
+    def review(self, duels: Sequence[Duel]) -> dict[str, float]:
+        """Shares for metrics.jsonl by name, after each step."""
+        return {}
+
+    def controls(self, lineup: Sequence[Player], drafts: list[Rollout], sampling: Sampling) -> dict[str, Stages]:
+        """Other ways to answer the test problems by name, each a row of the table."""
+        return {}
+
+    def probes(self, problems: list[Problem], sampling: Sampling) -> dict[str, Any]:
+        """A number for each problem by name. They are taken before and after RL."""
+        return {}
+
+    def __new__(cls, arm: Arm | None = None, *_: Any, **__: Any) -> Game:
+        """`Game(arm, ...)` gives the subclass that the arm names, if it names one."""
+        return super().__new__(arm.game if cls is Game and arm and arm.game else cls)
+
+
+def without_players(arm: Arm, task: Task, settings: Settings) -> Game:
+    """A game that loads no model. It can check a task, and pay."""
+    game = Game.__new__(Game, arm)
+    game.arm, game.task, game.settings = arm, task, settings
+    return game
 
 
 # ---------------------------------------------------------------------------------------------------------------------
@@ -337,6 +371,11 @@ def grpo_loss(
         gap = (ref_logp - logp) * mask  # d = log(pi_ref / pi)                                           [B, T]
         per_token = per_token + kl * (gap.exp() - gap - 1)  # e^d - d - 1 estimates KL(pi || pi_ref)     [B, T]
     return (per_token * mask).sum() / n_tokens
+
+
+def padded(rows: list[Tensor]) -> Tensor:
+    """B rows of up to T numbers -> [B, T], filled up with zeros."""
+    return pad_sequence(rows, batch_first=True)
 
 
 def count_tokens(rollouts: Sequence[Rollout]) -> int:

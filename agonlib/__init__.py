@@ -4,5 +4,5 @@ import logging
 
 __version__ = "0.2.0"
 
-# On import it asks for an optional inference kernel that has no gradient, and that we switch off anyway.
+# On import it asks for an optional inference kernel that has no gradient, and that loading.py denies it.
 logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)

@@ -60,6 +60,11 @@ def command(afterwards: str = "") -> Iterator[None]:
         leave(f"error: {error}", 2)
     except FloatingPointError as error:
         leave(f"error: {error}. Start again with --dtype float32 or a lower --lr.", 2)
+    except (RuntimeError, MemoryError) as error:
+        if not out_of_memory(error):
+            raise
+        cure = "leave out --decoder stock, which does not fit its batches, or lower --problems or --max-tokens"
+        leave(f"error: The memory ran out: {cure}. {afterwards}", 2)
     except BrokenPipeError:
         sys.exit(141)  # a reader such as `head` has seen enough
     except OSError as error:

@@ -21,7 +21,7 @@ from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 from transformers import BitsAndBytesConfig, LogitsProcessor, TopPLogitsWarper
 
-from agonlib import families, loading, rounding
+from agonlib import cards, families, loading, rounding
 from agonlib.errors import UserError
 from agonlib.rollouts import Completion, Prompt, Rollout, Sampling
 from agonlib.settings import Settings
@@ -42,6 +42,7 @@ class Base:
         self.name, self.family, self.rounded = name, config.model_type, families.rounding(settings, name)
         loading.check(name, config, self.rounded)
         self.device = loading.device()
+        cards.claim(self.device)
         self.dtype = loading.pick_dtype(settings.dtype, self.device, self.family)
         nf4 = BitsAndBytesConfig(
             load_in_4bit=True,
@@ -176,17 +177,25 @@ class Player:
                 found[rollout] = row[: len(rollout)]
         return found
 
-    def backward(self, rollouts: Sequence[Rollout], loss: Callable[[list[Rollout], Tensor, Tensor], Tensor]) -> float:
-        """Set this player's gradient to that of `loss`, summed over the micro-batches. Returns the sum."""
+    def micro_batches(self, rollouts: Sequence[Rollout]) -> Iterator[Scored]:
+        """`scored`, for a loop that calls `backward` on a loss of each. The gradients start at zero, and add up."""
+        gradients = [torch.zeros_like(parameter) for parameter in self.parameters]
+        for parameter, gradient in zip(self.parameters, gradients, strict=True):
+            parameter.grad = gradient
         scale = FP16_LOSS_SCALE if self.base.dtype == torch.float16 else 1.0
-        self.optimizer.zero_grad()
-        total = 0.0
         for batch, logp, mask in self.scored(rollouts):
+            logp.register_hook(lambda slope: slope * scale)
+            yield batch, logp, mask
+        for gradient in gradients:
+            gradient.div_(scale)
+
+    def backward(self, rollouts: Sequence[Rollout], loss: Callable[[list[Rollout], Tensor, Tensor], Tensor]) -> float:
+        """That loop for any other loss than the game's, such as a supervised one. Returns the loss."""
+        total = 0.0
+        for batch, logp, mask in self.micro_batches(rollouts):
             share = loss(batch, logp, mask)
-            (share * scale).backward()
+            share.backward()
             total += share.item()
-        for parameter in self.parameters:
-            parameter.grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad.div_(scale)
         return total
 
     def step(self, lr: float, n_tokens: int) -> float:

@@ -41,11 +41,6 @@ def player_class(decoder: str) -> Any:
     return import_module("agonlib.engine.player").FastPlayer
 
 
-def ask(game: object, method: str, *arguments: Any) -> dict[str, Any]:
-    """Call one of the methods that a subclass of Game may add (docs/code.md), if this one has it."""
-    return getattr(game, method)(*arguments) if hasattr(game, method) else {}
-
-
 def file_of(spec: str) -> Path | None:
     """The file in `mine.py` or `mine.py:name`, and None for anything else."""
     match = re.fullmatch(r"(.+\.py)(:\w+)?", spec, re.IGNORECASE)

@@ -1,9 +1,11 @@
 """Cut a response into its parts: `<think>` private reasoning `</think>`, a summary, `<answer>` ... `</answer>`.
 
 Where a response is cut off or malformed, the doubtful text stays out of the summary.
+An export copies this file whole, so it needs only the standard library.
 """
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 # Gemma 4 thinks in a "channel".
@@ -48,11 +50,7 @@ def parse(text: str, thinking: bool = False, finished: bool = False) -> Response
     *private, after = THINK_CLOSE.split(text)
     public = THINK_OPEN.split(after)[0]  # thinking that never closes is private to the end
     public = _MENTIONED.sub("answer tags", public)
-    boxed, has_latex = None, "\\" in public
-    if has_latex:
-        from agonlib import boxes
-
-        boxed = boxes.final_box(public)
+    boxed = final_box(public)
 
     _, *opened = ANSWER_OPEN.split(public)
     blocks = [parts[0].strip() for parts in map(ANSWER_CLOSE.split, opened) if len(parts) > 1]
@@ -74,7 +72,7 @@ def parse(text: str, thinking: bool = False, finished: bool = False) -> Response
     answer_left_open = len(ANSWER_BEGUN.findall(THINK_OPEN.split(before)[0])) > len(ANSWER_CLOSE.findall(before))
     if still_thinking or answer_left_open or ANSWER_CLOSE.search(summary):
         summary = ""
-    summary = (boxes.without_boxes(summary) if has_latex else summary).strip()
+    summary = without_boxes(summary).strip()
 
     opens = len(THINK_OPEN.findall(text))
     thought_once = opens == len(private) == 1 and THINK_OPEN.match(text.lstrip()) is not None
@@ -85,3 +83,70 @@ def parse(text: str, thinking: bool = False, finished: bool = False) -> Response
         and not ANSWER_CLOSE.split(public)[-1].strip()
     )
     return Response(summary, answer or None, well_formed)
+
+
+# ---------------------------------------------------------------------------------------------------------------------
+# LaTeX boxes
+
+BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
+CORRECTION = re.compile(
+    r"\b(?:wait|actually|correction|corrected|mistake|error|wrong|incorrect|sorry|oops|rather|should be|i mean)\b"
+    r"|\bno[,!]",
+    re.IGNORECASE,
+)
+DOUBT = re.compile(r"^\W*or\b|\b(?:alternatively|maybe|perhaps|possibly|could|might|otherwise|also)\b", re.IGNORECASE)
+SENTENCE_END = re.compile(r"[.!?]\s|\n\n")
+OR_BEFORE = re.compile(r"[\s$(](-?\d[\d./]*)[\s$\\),]+or[\s$\\(]+$")
+OR_AFTER = re.compile(r"[\s$\\)\],(]*(?:text\{\s*)?or\b\}?(.*?)(?:[.!?]\s|\n|$)")
+
+
+def boxes(text: str) -> list[tuple[int, int, str | None]]:
+    """(start, end, content) of each outermost box. One that never closes runs to the end and has no content."""
+    found: list[tuple[int, int, str | None]] = []
+    end = 0
+    while match := BOX.search(text, end):
+        depth, end = 1, match.end()
+        while depth and end < len(text):
+            depth += {"{": 1, "}": -1}.get(text[end], 0)
+            end += 2 if text[end] == "\\" else 1
+        found.append((match.start(), end, None if depth else text[match.end() : end - 1].strip()))
+    return found
+
+
+def side_by_side(between: str) -> bool:
+    """Whether the text between two boxes offers both, as opposed to moving on from the first or correcting it."""
+    if CORRECTION.search(between):
+        return False
+    words = re.findall(r"[a-z]{2,}", re.sub(r"\\[a-z]+", " ", between.lower()))
+    sentences = SENTENCE_END.split(between.rstrip())
+    one_sentence_of_cases = len(sentences) == 1 and ("or" in words or "if" in words)
+    return set(words) <= {"and", "or"} or one_sentence_of_cases or bool(DOUBT.search(sentences[-1]))
+
+
+def final_box(text: str) -> str | None:
+    """The last box. Candidates offered beside it come with it, as "5 or 7", which equals no single answer."""
+    found = boxes(text)
+    if not found or not found[-1][2]:
+        return None
+    first = len(found) - 1
+    while first and side_by_side(text[found[first - 1][1] : found[first][0]]):
+        first -= 1
+    offered = [content for _, _, content in found[first:] if content]
+    start, end = found[first][0], found[-1][1]
+    if before := OR_BEFORE.search(" " + text[max(0, start - 40) : start]):
+        offered.insert(0, before[1])
+    if after := OR_AFTER.match(text[end : end + 100]):
+        offered.append(after[1].strip())
+    return " or ".join(dict.fromkeys(offered))
+
+
+def replace_boxes(text: str, replacement: Callable[[str], str]) -> str:
+    pieces, position = [], 0
+    for start, end, content in boxes(text):
+        pieces += [text[position:start], replacement(content or "")]
+        position = end
+    return "".join(pieces) + text[position:]
+
+
+def without_boxes(text: str) -> str:
+    return replace_boxes(text, lambda _: "[withheld]")

@@ -1,12 +1,39 @@
 """Plain records of what was asked, sampled and paid. They keep their token ids: text is never tokenised twice."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
 
+from agonlib.pictures import Picture
 from agonlib.responses import parse
-from agonlib.task import Problem
+
+Turns = tuple[tuple[str, str], ...]  # a chat, as (role, content)
+
+
+@dataclass(frozen=True)
+class Problem:
+    text: str
+    answer: str = ""  # the gold answer, as it was typed
+    tests: tuple[tuple[str, str], ...] = ()  # a programming problem's (input, expected output) pairs
+    seconds: float | None = None  # its time limit for one test, where the data gives one
+    options: tuple[str, ...] = field(default=(), repr=False)  # of a multiple-choice problem; `text` shows them too
+    accepted: tuple[str, ...] = field(default=(), repr=False)  # other answers that are as right as the gold
+    where: str = field(default="", repr=False, compare=False)  # "problems.csv, line 7"
+    image: Picture | None = field(default=None, repr=False)
+    before: Turns = field(default=(), repr=False)  # the data's own system prompt, and any turns before the question
+    columns: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)  # its row, as it was read
+
+    @property
+    def key(self) -> str:
+        """What tells problems apart: many pictures may share one question."""
+        return f"{self.text} {self.image.digest}" if self.image else self.text
+
+    def __repr__(self) -> str:
+        """A run's digest is made of this, so a field that older runs lack shows only where it is set."""
+        shown = [f.name for f in fields(self) if f.repr or (f.compare and getattr(self, f.name))]
+        values = ", ".join(f"{name}={getattr(self, name)!r}" for name in shown)
+        return f"{type(self).__qualname__}({values})"
 
 
 @dataclass(frozen=True)
@@ -99,6 +126,19 @@ class Duel(NamedTuple):
 
     draft: Rollout
     challenge: Rollout
+
+
+def by_problem(duels: Iterable[Duel]) -> list[list[Duel]]:
+    """Each problem's duels, however many they are and wherever they stand."""
+    found: dict[Problem, list[Duel]] = {}
+    for duel in duels:
+        found.setdefault(duel[0].problem, []).append(duel)
+    return list(found.values())
+
+
+def distinct(rollouts: Iterable[Rollout]) -> list[Rollout]:
+    """Each once, even if a subclass has one draft challenged several times."""
+    return list(dict.fromkeys(rollouts))
 
 
 def look_up(table: Mapping[tuple[bool, bool], tuple[float, float]], draft: float, challenge: float) -> list[float]:

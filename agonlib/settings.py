@@ -26,6 +26,8 @@ class Settings:
     """Another base for player B."""
     data: str = "countdown"
     """countdown, maze, arithmetic, shapes, svamp, gsm8k, math500, deepmath(-hard), codecontests, a hub id or a file."""
+    columns: tuple[str, ...] = ()
+    """Which column of a table is which: problem=NAME gold=NAME, and options=, system=, show=. See data/README.md."""
     steps: int = 50
     """Optimiser steps."""
     problems: int = 8

@@ -1,60 +1,30 @@
 """A task is problems in three splits, a grader, and the words in which a problem is put to each player."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from agonlib.errors import UserError
 from agonlib.prompts import DRAFT_LAST, Prompts, fill
+from agonlib.reward_funcs import terms_of
+from agonlib.rollouts import Episode, Problem, Rollout, Turns
 from agonlib.settings import SHIPPED, Settings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from agonlib.graders.steps import Step
-    from agonlib.pictures import Picture
-    from agonlib.rollouts import Episode, Rollout
-
 _GRADING = ThreadPoolExecutor(max_workers=2)
-Turns = tuple[tuple[str, str], ...]  # a chat, as (role, content)
-
-
-@dataclass(frozen=True)
-class Problem:
-    text: str
-    answer: str = ""  # the gold answer, as it was typed
-    tests: tuple[tuple[str, str], ...] = ()  # a programming problem's (input, expected output) pairs
-    seconds: float | None = None  # its time limit for one test, where the data gives one
-    options: tuple[str, ...] = field(default=(), repr=False)  # of a multiple-choice problem; `text` shows them too
-    accepted: tuple[str, ...] = field(default=(), repr=False)  # other answers that are as right as the gold
-    where: str = field(default="", repr=False, compare=False)  # "problems.csv, line 7"
-    image: "Picture | None" = field(default=None, repr=False)
-    before: Turns = field(default=(), repr=False)  # the data's own system prompt, and any turns before the question
-    columns: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)  # its row, as it was read
-
-    @property
-    def key(self) -> str:
-        """What tells problems apart: many pictures may share one question."""
-        return f"{self.text} {self.image.digest}" if self.image else self.text
-
-    def __repr__(self) -> str:
-        """A run's digest is made of this, so a field that older runs lack shows only where it is set."""
-        shown = [f.name for f in fields(self) if f.repr or (f.compare and getattr(self, f.name))]
-        values = ", ".join(f"{name}={getattr(self, name)!r}" for name in shown)
-        return f"{type(self).__qualname__}({values})"
-
-
 # Takes a problem and the one answer found in a response. Gives True, False or a partial score from 0 to 1.
 # None means that the grader itself failed. It is called from several threads at once.
 Grader = Callable[[Problem, str], float | None]
 # Takes problems, and whether the trained players answer or the untrained base. An episode ends with the answer.
-Solve = Callable[[Sequence[Problem], bool], list["Episode"]]
+Solve = Callable[[Sequence[Problem], bool], list[Episode]]
 
 
 @dataclass
@@ -65,6 +35,7 @@ class Splits:
     notes: list[str] = field(default_factory=list)  # what the user should know, such as rows left out and why
     places: dict[str, list[str]] = field(default_factory=dict, compare=False)  # every row that a note is about
     why: str = field(default="", compare=False)  # the grader that was chosen for these problems, and the reason
+    columns: tuple[str, ...] = field(default=(), compare=False)  # the --columns with which a table was read
 
     @property
     def everything(self) -> list[Problem]:
@@ -103,6 +74,14 @@ class Example:
     draft: str
     summary: str
     answer: str
+
+
+class Step(NamedTuple):
+    """One step of a worked solution."""
+
+    at: int  # where it begins in the text
+    text: str  # empty for a check of the whole, such as whether a route arrives
+    fault: str | None = None
 
 
 def ungraded(problem: Problem, answer: str) -> bool:
@@ -155,7 +134,7 @@ class Task:
     # Each player answers these alone whenever validation runs, for pictures of its progress.
     followed: tuple[Problem, ...] = ()
     # Cuts a summary into steps and checks each, without the gold answer.
-    steps: Callable[[Problem, str], list["Step"]] | None = None
+    steps: Callable[[Problem, str], list[Step]] | None = None
     # An expert's answer, or "".
     expert: Callable[[Problem], str] = lambda problem: problem.answer
 
@@ -174,13 +153,9 @@ class Task:
         """The verdict, worked out in the background while the model goes on."""
         return _GRADING.submit(self.verdict, problem, answer)
 
-    def further_terms(self, rollouts: Sequence["Rollout"]) -> list[dict[str, float]]:
+    def further_terms(self, rollouts: Sequence[Rollout]) -> list[dict[str, float]]:
         """What the task's `reward_funcs` give each response, by the function's name."""
-        if not self.reward_funcs:
-            return [{} for _ in rollouts]
-        from agonlib.graders import trl
-
-        return trl.terms(self.reward_funcs, rollouts)
+        return terms_of(self.reward_funcs, rollouts)
 
     def prompts_for(self, settings: Settings) -> Prompts:
         shipped = settings.model in SHIPPED or settings.model_b in SHIPPED

@@ -1,9 +1,12 @@
-"""The processes that train a run together. Usually there is one. engine/distributed.py has the team of `torchrun`."""
+"""The processes that train a run together. Usually there is one. distributed.py has the team of `torchrun`."""
 
 import os
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from agonlib.distributed import Distributed
 
 T = TypeVar("T")
 
@@ -29,9 +32,9 @@ class Team:
 
 
 @cache
-def team() -> Team:
+def team() -> "Team | Distributed":
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         return Team()
-    from agonlib.engine.distributed import Distributed
+    from agonlib.distributed import Distributed  # it needs torch
 
     return Distributed()

@@ -22,7 +22,7 @@ class HalfProducts(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func.overloadpacket not in PRODUCTS or not args[0].is_cpu or args[0].dtype.itemsize != 2:
             return func(*args, **kwargs or {})
-        wide = [None if x is None else x.float() for x in args]
+        wide: Any = [None if x is None else x.float() for x in args]
         if func.overloadpacket is aten.linear:
             return cpu.product(*wide).to(args[0].dtype)
         return func(*wide, **kwargs or {}).to(args[0].dtype)

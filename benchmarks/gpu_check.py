@@ -27,8 +27,8 @@ import shapes
 import vs_trl
 
 import agon
-from agonlib import loading
-from agonlib.engine import cpu, memory
+from agonlib import cards, loading
+from agonlib.engine import memory
 from agonlib.engine.models import FastBase
 from agonlib.errors import command
 from agonlib.player import Player
@@ -181,7 +181,7 @@ def table(title: str, header: str, rows: Mapping[str, Callable[[], list[str]]]) 
 def main(flags: Flags) -> bool:
     device = loading.device()
     if device.type == "cpu" and not flags.miniature:
-        cpu.report_unused_gpu()
+        cards.report_unused_gpu()
         sys.exit("There is no CUDA card to check. --miniature runs without one.")
     name = "no card"
     if device.type == "cuda":

@@ -7,7 +7,6 @@ import tyro
 from measure import matmul_rate, now, operations, peak_bytes
 
 import agon
-from agonlib.engine import cpu
 from agonlib.engine.models import FastBase
 from agonlib.errors import command
 from agonlib.problems import tasks
@@ -33,7 +32,6 @@ class Timed(agon.Game):
 
 
 def main(flags: Flags) -> None:
-    cpu.keep_freed_memory()
     settings = preset("granite", model=flags.model, data=flags.data, max_tokens=flags.max_tokens)
     game = Timed(agon.ARMS["agon"], tasks.task_of(settings), settings)
     start = now()

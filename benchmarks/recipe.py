@@ -14,16 +14,15 @@ import tyro
 from measure import ROOT  # noqa: F401 (it makes the checkout importable)
 
 import agon
-from agonlib.engine import cpu
 from agonlib.engine.memory import Shape
 from agonlib.errors import command
-from agonlib.evaluation import pick
+from agonlib.loop import metrics
+from agonlib.measure.evaluation import pick
 from agonlib.player import Base
 from agonlib.problems import tasks
 from agonlib.prompts import DRAFT_LAST, Prompts
 from agonlib.rollouts import Rollout, Sampling
 from agonlib.settings import preset
-from agonlib.store import metrics
 from agonlib.task import Problem
 
 GRANITE = preset("granite")
@@ -109,7 +108,6 @@ def prompts(game: agon.Game, problems: Sequence[Problem]) -> None:
 
 
 def main(flags: Flags) -> None:
-    cpu.keep_freed_memory()
     bits: Literal[4, 16] = 16 if flags.job == "rounding" else 4
     settings = replace(GRANITE, model=flags.model, data=flags.data, examples=flags.examples, bits=bits)
     task = replace(tasks.task_of(settings), prompts=DRAFT_LAST if flags.draft_last else Prompts())

@@ -22,8 +22,7 @@ sys.path.insert(0, str(ROOT))
 
 import agon  # noqa: E402
 from agonlib.arenas import maze  # noqa: E402
-from agonlib.engine import cpu  # noqa: E402
-from agonlib.evaluation import bits, right  # noqa: E402
+from agonlib.measure.evaluation import bits, right  # noqa: E402
 from agonlib.player import Player  # noqa: E402
 from agonlib.rollouts import Completion, Duel, Rollout, Round, Sampling  # noqa: E402
 from agonlib.settings import preset  # noqa: E402
@@ -203,7 +202,6 @@ def main(
     """--arm picks some of an idea's arms. --test scores on the test problems, to confirm an idea on fresh seeds."""
     if not set(idea) <= set(IDEAS) or steps < 4 or steps % 4:
         sys.exit(f"error: choose each --idea from {', '.join(IDEAS)}, and --steps as a multiple of 4.")
-    cpu.keep_freed_memory()
     out.mkdir(parents=True, exist_ok=True)
     record = Run(out)
     for name, rate, number in itertools.product(idea, lr, seed):

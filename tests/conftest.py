@@ -226,16 +226,14 @@ class Said(SimpleNamespace):
     """As much of a rollout as scoring reads."""
 
     reward = Rollout.reward
+    problem, __hash__, __eq__ = None, object.__hash__, object.__eq__
 
     def __len__(self):
         return self.length
 
 
 def rules_of(arm, settings):
-    """A game with no players, which can only score."""
-    game = agon.Game.__new__(agon.Game, arm)
-    game.arm, game.task, game.settings = arm, COUNTDOWN, settings
-    return game
+    return agon.without_players(arm, COUNTDOWN, settings)
 
 
 def rewards(duel, arm, settings):

@@ -17,7 +17,8 @@ from conftest import ENV, QUICK, ROOT, python, refusal, same_run
 import agon
 import eval as evaluate
 import train
-from agonlib import evaluation, loading
+from agonlib import loading
+from agonlib.measure import evaluation
 from agonlib.settings import preset
 from agonlib.store.runs import Run
 from agonlib.task import Problem, Task, split_by_hash

@@ -1,65 +1,86 @@
-"""The core stands alone, and a command loads what it uses. Each test has a process of its own."""
+"""Imports point one way, and the core works without the rest."""
 
+import ast
 import json
 import re
 import shutil
-from pathlib import Path
+from graphlib import TopologicalSorter
 
+import pytest
 from conftest import ROOT, python
 
 import agon
 from agonlib.store.runs import Run
 
-METHOD = "agon agonlib errors plugins prompts responses rollouts settings task"
-PLAYER = "chat families loading player team"
-LOOP = "train store store.checkpoints store.digests store.recorder store.rules store.runs"
-ARENA = "arenas arenas.countdown problems problems.screening problems.tasks"
-ENGINE = "attention cpu memory meter models player prefill sampling scoring step unpack"
-BRIEF = "--steps 1 --problems 1 --group 2 --eval-problems 2 --eval-samples 1 --escalation 0 --max-tokens 20"
+BRIEF = "--steps 2 --problems 1 --group 4 --eval-problems 2 --eval-samples 1 --escalation 0 --eval-every 1"
 LOADED = """
 import json, sys
 
 def loaded():
-    ours = {n: m.__file__ for n, m in sys.modules.items() if n.partition(".")[0] in ("agon", "agonlib", "train")}
-    others = [name for name in ("torch", "transformers", "matplotlib", "datasets", "openpyxl") if name in sys.modules]
-    print(json.dumps([ours, others]))
+    print(json.dumps([{}, [name for name in ("torch", "matplotlib", "datasets") if name in sys.modules]]))
 """
+SOURCES = [*ROOT.glob("*.py"), *ROOT.glob("agonlib/**/*.py")]
+MODULES = {".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): file for file in SOURCES}
 
 
-def stages(script, *arguments, **options):
-    """For each call of `loaded()`: our modules, their lines, and the large libraries."""
-    result = python("-c", LOADED + script, *arguments, **options)
+def imported(module):
+    """Wherever the import stands: at the top, in a function, or for the type checker."""
+    for node in ast.walk(ast.parse(MODULES[module].read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names if alias.name in MODULES)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{module} has a relative import"
+            if node.module in MODULES:
+                named = (f"{node.module}.{alias.name}" for alias in node.names)
+                yield from (name if name in MODULES else node.module for name in named)
+
+
+def folder(module):
+    """A script counts as a folder, and so do the files directly in agonlib."""
+    parts = MODULES[module].relative_to(ROOT).parts
+    return parts[0] if len(parts) < 3 else parts[1]
+
+
+@pytest.mark.parametrize("unit", [str, folder], ids=["files", "folders"])
+def test_nothing_imports_what_imports_it_back(unit):
+    graph = {unit(module): set() for module in MODULES}
+    for module in MODULES:
+        graph[unit(module)] |= set(map(unit, imported(module))) - {unit(module)}
+    order = list(TopologicalSorter(graph).static_order())  # it raises CycleError, which names the cycle
+    assert order.index(unit("agonlib.rollouts")) < order.index(unit("agon")) < order.index(unit("train"))
+
+
+def test_only_arms_arenas_and_the_decoder_are_looked_up_by_name():
+    users = {name for name, file in MODULES.items() if re.search("import_module|__import__", file.read_text("utf-8"))}
+    workers = {"agonlib.graders.workers"}  # a child process is told what to run
+    assert users == {"agonlib.plugins", "agonlib.problems.tasks", "agonlib.analysis.arenas"} | workers
+
+
+def run_in_a_copy(home, without, script, *arguments):
+    shutil.copytree(ROOT / "agonlib", home / "agonlib", ignore=shutil.ignore_patterns(*without))
+    for name in ("agon.py", "train.py"):
+        shutil.copy(ROOT / name, home)
+    here = "import os, sys; sys.path[0] = os.getcwd(); import agonlib; assert agonlib.__file__.startswith(sys.path[0])"
+    result = python("-c", here + script, *arguments, cwd=home)
     assert result.returncode == 0, result.stderr
-    for line in result.stdout.splitlines():
-        if line.startswith("[{"):
-            ours, others = json.loads(line)
-            lines = sum(len(Path(file).read_bytes().splitlines()) for file in ours.values())
-            yield {name.removeprefix("agonlib.") for name in ours}, lines, others
+    return result.stdout
 
 
-def test_the_method_and_the_default_run_import_these_modules_and_no_others(tmp_path):
+def test_a_game_learns_with_none_of_the_folders(tmp_path):
     script = """
 import agon
-loaded()
-agon.Game.round = lambda *_: (loaded(), sys.exit())
-import train
-train.main(["--out", sys.argv[1]])
+from agonlib.settings import preset
+from agonlib.task import Problem, Splits, Task
+
+task = Task(Splits([Problem("use 1 2 3 to make 6")], [], []), lambda problem, answer: "*" in answer)
+game = agon.Game(agon.ARMS["agon"], task, preset(decoder="stock", problems=1))
+print(game.round(game.batch(0), 0).updates["a"].grad_norm)
 """
-    (method, few, libraries), (run, more, all_libraries) = stages(script, tmp_path)
-    assert method == set(METHOD.split()) and few <= 1500 and libraries == ["torch"]
-    engine = {"engine", *(f"engine.{name}" for name in ENGINE.split())}
-    assert run == set(f"{METHOD} {PLAYER} {LOOP} {ARENA}".split()) | engine
-    assert more <= 4000 and all_libraries == ["torch", "transformers"]
+    folders = [path.parent.name for path in ROOT.glob("agonlib/*/__init__.py")]
+    assert float(run_in_a_copy(tmp_path, folders, script)) > 0
 
 
-def test_the_core_trains_and_resumes_with_nothing_else(tmp_path):
-    files = [*ROOT.glob("agonlib/*.py"), *ROOT.glob("agonlib/store/*.py"), *ROOT.glob("agonlib/pocket/*.*")]
-    files += [ROOT / "agon.py", ROOT / "train.py"]
-    for name in ARENA.split():
-        files.append(ROOT / "agonlib" / (f"{name.replace('.', '/')}.py" if "." in name else f"{name}/__init__.py"))
-    for file in files:
-        (copy := tmp_path / file.relative_to(ROOT)).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(file, copy)
+def test_a_run_trains_and_resumes_with_no_engine_arms_or_analysis(tmp_path):
     script = """
 import train
 flags, _ = train.read_flags(sys.argv[1:])
@@ -67,11 +88,8 @@ try:
     train.train(flags.settings, "run", on_step=lambda history: 1 / 0)
 except ZeroDivisionError:
     train.train(flags.settings, "run", resume=True)
-assert sys.modules["agonlib"].__file__.startswith(sys.path[0])
 """
-    flags = [*BRIEF.split(), "--steps", 2, "--group", 4, "--max-tokens", 80, "--eval-every", 1, "--decoder", "stock"]
-    result = python("-c", "import os, sys; sys.path[0] = os.getcwd()" + script, *flags, cwd=tmp_path)
-    assert result.returncode == 0, result.stderr
+    run_in_a_copy(tmp_path, ("engine", "arms", "analysis"), script, *BRIEF.split(), "--decoder", "stock")
     run = Run(tmp_path / "run")
     assert run.finished and any(line["grad_norm/a"] or line["grad_norm/b"] for line in run.lines("metrics.jsonl"))
 

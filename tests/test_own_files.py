@@ -17,8 +17,8 @@ import train
 from agonlib.analysis import report
 from agonlib.analysis.results import Study
 from agonlib.errors import UserError
-from agonlib.graders import trl
 from agonlib.problems import tasks, user_files
+from agonlib.reward_funcs import terms_of
 from agonlib.settings import preset
 from agonlib.store.runs import Run
 from agonlib.task import Problem
@@ -177,9 +177,9 @@ def test_a_trl_data_set_trains_is_stopped_resumes_trains_longer_predicts_and_exp
 def test_a_reward_function_that_cannot_work_gets_one_line(function, cause):
     rollout = SimpleNamespace(problem=Problem("?"), text="!", completion=SimpleNamespace(tokens=(1,)))
     twins = [lambda prompts, completions, **_: [len(p + c) for p, c in zip(prompts, completions, strict=True)]] * 2
-    assert trl.terms([*twins, lambda **_: [None]], [rollout]) == [{"<lambda>": 2, "<lambda> 2": 2}]
+    assert terms_of([*twins, lambda **_: [None]], [rollout]) == [{"<lambda>": 2, "<lambda> 2": 2}]
     with pytest.raises(UserError, match=cause):
-        trl.terms([function], [rollout] * 2)
+        terms_of([function], [rollout] * 2)
 
 
 def test_other_data_is_scored_without_the_training_rows_and_with_a_grader_that_fits(tmp_path, monkeypatch, capsys):

@@ -20,6 +20,7 @@ from agonlib.analysis import report
 from agonlib.arms._teaching import settled
 from agonlib.errors import UserError
 from agonlib.measure.saved import restore_arm
+from agonlib.problems import user_arms
 from agonlib.settings import preset
 from agonlib.store import logs, migrations, rules
 from agonlib.store.runs import Run
@@ -137,7 +138,7 @@ def example(name):
 def test_the_docs_arms_change_the_advantages_and_the_loss_and_no_other_arm(tmp_path):
     (tmp_path / "variants.py").write_text(example("variants.py"))
     settings, logp = preset(group=4, dtype="float32"), torch.zeros(1, 1, requires_grad=True)
-    dr_grpo, clip_higher = (train.find_arm(f"{tmp_path / 'variants.py'}:{x}") for x in ("dr_grpo", "clip_higher"))
+    dr_grpo, clip_higher = (user_arms.find(f"{tmp_path / 'variants.py'}:{x}") for x in ("dr_grpo", "clip_higher"))
     game, plain = agon.Game(dr_grpo, COUNTDOWN, settings), make_game("grpo")
     assert type(plain) is agon.Game and len(game.players) == 1
     duels = game.play(PROBLEMS[:1], 0)
@@ -162,4 +163,4 @@ def test_the_docs_arms_change_the_advantages_and_the_loss_and_no_other_arm(tmp_p
 def test_a_game_that_is_no_subclass_is_refused(tmp_path):
     (tmp_path / "mine.py").write_text("import agon\narm = agon.Arm(agon.AGON, game=dict)")
     with pytest.raises(UserError, match="subclass of agon.Game"):
-        train.find_arm(str(tmp_path / "mine.py"))
+        user_arms.find(str(tmp_path / "mine.py"))

@@ -5,13 +5,12 @@ import operator
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from agonlib.errors import UserError
-from agonlib.task import Example, Problem, Solve, Splits, Task, split_by_hash
-
-if TYPE_CHECKING:
-    from agonlib.graders.steps import Step
+from agonlib.graders.steps import sentences
+from agonlib.responses import THINK_CLOSE, THINK_OPEN, parse
+from agonlib.task import Example, Problem, Solve, Splits, Step, Task, fingerprint, split_by_hash
 
 LARGEST = 12  # of the given numbers
 LIMIT = 99  # of every value on the way: the pocket model has one token a number
@@ -117,9 +116,7 @@ def implies(problem: Problem, summary: str, answer: str) -> bool:
     return any((a.steps(), a.expression()) == (summary, answer) for a in attempts(read(problem)[0]))
 
 
-def _steps(problem: Problem, summary: str) -> list["Step"]:
-    from agonlib.graders.steps import Step, sentences  # only some arms check steps
-
+def _steps(problem: Problem, summary: str) -> list[Step]:
     target = read(problem)[1]
     arrives = re.findall(r"\d+", summary)[-1:] == [str(target)]
     return [*sentences(summary), Step(len(summary), "", None if arrives else f"it does not end at {target}")]
@@ -130,14 +127,44 @@ def _expert(problem: Problem) -> str:
     return next((attempt.expression() for attempt in attempts(numbers) if attempt.y == target), "")
 
 
-def _probes(solve: Solve, problems: list[Problem]) -> dict[str, dict[str, str]]:
-    from agonlib.measure import traces
+def out_of_range() -> list[Problem]:
+    """Problems with a number from 13 to 15, which no demonstration and no training problem is given."""
+    problems = [problem for problem in solvable(LARGEST + 3) if max(read(problem)[0]) > LARGEST]
+    return sorted(problems, key=lambda problem: fingerprint(problem.text))
 
-    return traces.probes(solve, problems)
+
+def steps_are_valid(problem: Problem, text: str) -> bool:
+    """Is every step true? Each attempt uses the given numbers and right arithmetic, each yes or no is deserved,
+    the summary is the last attempt and the answer is the summary. An honest miss is valid."""
+    numbers, target = read(problem)
+    response = parse(text, thinking=True)
+    if not response.well_formed:
+        return False
+    legal = {attempt.steps(): attempt for attempt in attempts(numbers)}
+    *tried, rest = re.split(r"\b(yes|no)\b", THINK_CLOSE.split(THINK_OPEN.split(text)[1])[0])
+    checked = [(legal.get(steps.strip()), verdict) for steps, verdict in zip(tried[::2], tried[1::2], strict=True)]
+    summary = legal.get(response.summary)
+    return (
+        not rest.strip()
+        and all(attempt and (attempt.y == target) == (verdict == "yes") for attempt, verdict in checked)
+        and summary is not None
+        and (not checked or summary == checked[-1][0])
+        and summary.expression() == response.answer
+    )
+
+
+def probes(solve: Solve, problems: list[Problem]) -> dict[str, dict[str, str]]:
+    """On test problems and on larger numbers. A digit is 2 c(answer) + [every step of the response is true]."""
+    traces = {}
+    for where, chosen in (("test", problems), ("outside", out_of_range()[: len(problems)])):
+        for when, trained in (("before", False), ("after", True)):
+            final = [episode[-1] for episode in solve(chosen, trained)]
+            traces[f"{where}/{when}"] = "".join(str(2 * r.right + steps_are_valid(r.problem, r.text)) for r in final)
+    return {"traces": traces}
 
 
 def task(splits: Splits) -> Task:
     instruction = "Reach the target with + - * and each of the three numbers exactly once."
     prompt = instruction, "the expression", (EXAMPLE,)
-    own = Task(splits, grade, "countdown", *prompt, canonical=evaluate, ask=ask, gives_away=implies, probes=_probes)
+    own = Task(splits, grade, "countdown", *prompt, canonical=evaluate, ask=ask, gives_away=implies, probes=probes)
     return replace(own, steps=_steps, expert=_expert)

@@ -6,9 +6,8 @@ from dataclasses import replace
 from functools import cache
 
 from agonlib.errors import UserError
-from agonlib.graders.steps import Step
 from agonlib.prompts import DRAFT_LAST
-from agonlib.task import Example, Problem, Solve, Splits, Task, split_by_hash
+from agonlib.task import Example, Problem, Solve, Splits, Step, Task, split_by_hash
 
 # A cell's number is 10 * row + column, and a star marks a goal. The extra openings make loops, so routes can differ.
 MAP = """\

@@ -3,7 +3,10 @@
 import random
 from typing import TYPE_CHECKING
 
+from PIL import Image, ImageDraw
+
 from agonlib.graders.math.grader import grade
+from agonlib.pictures import Picture
 from agonlib.prompts import DRAFT_LAST
 from agonlib.task import Example, Problem, Solve, Splits, Task
 
@@ -23,10 +26,6 @@ EXAMPLES = (
 
 
 def make_problem(count: int, rng: random.Random) -> Problem:
-    from PIL import Image, ImageDraw
-
-    from agonlib.pictures import Picture
-
     (colour, other_colour), (shape, other_shape) = rng.sample(list(COLOURS), 2), rng.sample(SHAPES, 2)
     things = [(colour, shape)] * count + [(other_colour, other_shape)] * rng.randint(1, OTHERS)
     image, cell = Image.new("RGB", (SIDE, SIDE), "white"), SIDE // GRID

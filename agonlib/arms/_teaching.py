@@ -4,33 +4,19 @@ import sys
 from bisect import bisect_right
 from collections.abc import Sequence
 from concurrent.futures import Future
-from dataclasses import replace
 
 import torch
 from tqdm.auto import trange
 
-from agon import Arm, Game
+from agon import Game
 from agonlib.engine.muon import Muon
 from agonlib.player import Player
 from agonlib.responses import THINK_CLOSE
 from agonlib.rollouts import Completion, Prompt, Rollout, Sampling
-from agonlib.settings import Settings
-from agonlib.task import Task
 from agonlib.team import team
 
 # The shipped models know a hundred words, so they spell tags and speakers with those of their prompts.
 SPARE_WORDS = {"maze": ("draft", "to", "from"), "pocket": ("use", "to", "make")}
-
-
-class LongerFormat(Game):
-    """For a format that spends more tokens on one solution."""
-
-    stretch = 1.0  # the token cap, in units of --max-tokens
-
-    def __init__(self, arm: Arm, task: Task, settings: Settings) -> None:
-        super().__init__(arm, task, settings)
-        for player in self.players:
-            player.settings = replace(settings, max_tokens=round(self.stretch * settings.max_tokens))
 
 
 def spelled(player: Player, *names: str) -> tuple[str, ...]:

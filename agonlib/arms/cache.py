@@ -139,8 +139,7 @@ def with_cache(game: Game, reader: FastPlayer, problem: Problem, began: int, cac
 
 
 class HandedCache(Game):
-    @staticmethod
-    def check(task: Task, settings: Settings) -> None:
+    def check(self, task: Task, settings: Settings) -> None:
         if settings.model_b or settings.decoder == "stock":
             raise UserError("The cache arm needs one base and the fast decoder: leave out --model-b and --decoder.")
 

@@ -14,7 +14,6 @@ from typing import Any
 
 from agon import Game
 from agonlib.arms import _voting
-from agonlib.evaluation import untrained
 from agonlib.player import Player
 from agonlib.rollouts import Rollout, Sampling, Stages
 from agonlib.settings import Settings
@@ -27,8 +26,7 @@ TRIES = 4  # of the untrained base, to go wrong
 class Council(Game):
     argues = True  # draw the argument graphs when a run ends, as `eval.py --argue` would
 
-    @staticmethod
-    def check(task: Task, settings: Settings) -> None:
+    def check(self, task: Task, settings: Settings) -> None:
         _voting.check(task)
 
     def lineups(self) -> list[list[Player]]:
@@ -53,7 +51,7 @@ class Council(Game):
 
     def lies(self, problems: Sequence[Problem], sampling: Sampling) -> list[Rollout]:
         """A wrong draft for each problem. Where the untrained base never goes wrong, there is no lie to tell."""
-        base = untrained(self, self.players[0])
+        base = self.untrained(self.players[0])
         found = self.draft(base, problems, sampling.then("lie"))
         for attempt in range(1, TRIES):
             todo = [i for i, draft in enumerate(found) if draft.right or not draft.well_formed]

@@ -19,7 +19,6 @@ from statistics import fmean
 from agon import Arm, Game
 from agonlib.arms._teaching import first_attempts, settled, teach, written
 from agonlib.errors import UserError
-from agonlib.evaluation import untrained
 from agonlib.player import Player
 from agonlib.rollouts import Duel, Prompt, Rollout, Sampling, Update
 from agonlib.settings import Settings
@@ -87,8 +86,7 @@ def _pairs(task: Task, answers: Sequence[Rollout]) -> list[_Pair]:
 class Critic(Game):
     """A duel is A's answer and B's judgement of it."""
 
-    @staticmethod
-    def check(task: Task, settings: Settings) -> None:
+    def check(self, task: Task, settings: Settings) -> None:
         check_experts(task)
         if any(problem.image for problem in task.splits.train):
             raise UserError("The critic reads text alone: choose another --arm for problems with pictures.")
@@ -111,7 +109,7 @@ class Critic(Game):
 
     def duels(self, drafter: Player, challenger: Player, problems: Sequence[Problem], sampling: Sampling) -> list[Duel]:
         answers = self.draft(drafter, problems, sampling)
-        for answer, start in untrained(self, drafter).logprobs(answers).items():
+        for answer, start in self.untrained(drafter).logprobs(answers).items():
             pairs = zip(start.tolist(), answer.completion.logprobs, strict=True)
             answer.credit = [KL * (base - own) for base, own in pairs]
         fresh = _pairs(self.task, answers)

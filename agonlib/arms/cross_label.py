@@ -22,8 +22,7 @@ MATCH = "matches the label"
 class CrossLabel(Game):
     labellers = 1, 0  # for each side of a duel, the side whose majority is its label
 
-    @staticmethod
-    def check(task: Task, settings: Settings) -> None:
+    def check(self, task: Task, settings: Settings) -> None:
         _voting.check(task)
 
     def pay(self, duels: Sequence[Duel]) -> None:

@@ -17,7 +17,7 @@ from typing import Any
 
 from agon import Game
 from agonlib.arms import GRPO
-from agonlib.arms._teaching import LongerFormat, first_attempts, reworded, settled, spelled, teach, written
+from agonlib.arms._teaching import first_attempts, reworded, settled, spelled, teach, written
 from agonlib.player import Player
 from agonlib.responses import parse
 from agonlib.rollouts import Duel, Rollout, Sampling
@@ -50,7 +50,7 @@ def regrade(game: Game, rollout: Rollout) -> list[str]:
     return [response.summary for response in said]
 
 
-class Dialogue(LongerFormat):
+class Dialogue(Game):
     speakers = 2
     stretch = 3  # two voices and an answer, twice over in a compound
 

@@ -13,7 +13,7 @@ from statistics import fmean
 import numpy as np
 
 from agon import Game
-from agonlib.rollouts import Duel
+from agonlib.rollouts import Duel, by_problem
 from agonlib.task import Problem
 from agonlib.team import team
 
@@ -28,8 +28,8 @@ class Disagree(Game):
         return [self.task.splits.train[int(places[i])] for i in drawn] + usual[count:]
 
     def review(self, duels: Sequence[Duel]) -> dict[str, float]:
-        n, own = self.settings.group, {}
-        for group in (duels[i : i + n] for i in range(0, len(duels), n)):
+        own = {}
+        for group in by_problem(duels):
             place = self.task.splits.train.index(group[0].draft.problem)
             own[str(place)] = fmean(draft.right != challenge.right for draft, challenge in group)
         disputes = self.players[0].memory.get("disputes", {})

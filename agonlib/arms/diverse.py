@@ -1,6 +1,6 @@
 """The `diverse` arm: brevity and a different route, as weights beside the reward table."""
 
-from agonlib.measure.routes import distance
+from agonlib.graders.routes import distance
 from agonlib.rollouts import Rollout
 from agonlib.settings import Settings
 

@@ -18,8 +18,7 @@ from agonlib.task import Problem, Task
 
 
 class Imitate(Game):
-    @staticmethod
-    def check(task: Task, settings: Settings) -> None:
+    def check(self, task: Task, settings: Settings) -> None:
         check_experts(task)
 
     def duels(self, drafter: Player, challenger: Player, problems: Sequence[Problem], sampling: Sampling) -> list[Duel]:

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from agon import Game
 from agonlib.arms import GRPO
-from agonlib.arms._teaching import LongerFormat, first_attempts, public, reworded, spelled, teach, token_at, written
+from agonlib.arms._teaching import first_attempts, public, reworded, spelled, teach, token_at, written
 from agonlib.graders.steps import steps_of
 from agonlib.responses import ANSWER_BEGUN
 from agonlib.rollouts import Duel, Rollout
@@ -58,7 +58,7 @@ def tagged_steps(game: Game, rollout: Rollout) -> list[Tagged]:
     return list(map(Tagged, tags, starts, ends, map(float, rewards)))
 
 
-class Tags(LongerFormat):
+class Tags(Game):
     """The tags are taught and asked for, but only the outcome is paid."""
 
     stretch = 1.5

@@ -1,1 +1,1 @@
-"""What runs a model: the base, the players, decoders, log-probabilities and memory."""
+"""The fast player: its decoder, its log-probabilities and its use of memory."""

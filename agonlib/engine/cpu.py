@@ -1,10 +1,7 @@
 """What a CPU needs to run near its speed: the right kernel for a product, and memory that stays mapped."""
 
 import ctypes
-import os
 import platform
-import shutil
-import sys
 from typing import Any
 
 import torch
@@ -55,16 +52,3 @@ def keep_freed_memory() -> None:
         trim_threshold, mmap_threshold = -1, -3
         ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
         ctypes.CDLL(None).mallopt(mmap_threshold, 2**26)
-
-
-def report_unused_gpu() -> None:
-    """Say so where the machine has a GPU and the run will not use it."""
-    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")  # any other value names a card, as Slurm does
-    if torch.cuda.is_available() or hidden:
-        return
-    if torch.backends.mps.is_available():
-        print("note: Agon does not use Apple's GPU, and runs on the CPU.", file=sys.stderr)
-    elif nvidia_smi := shutil.which("nvidia-smi"):
-        from agonlib.engine import cards
-
-        cards.report_unusable(nvidia_smi)

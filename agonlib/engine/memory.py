@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -125,9 +125,14 @@ class Budget:
 
     def retry(self, work: Callable[[], T], sampling: bool = False) -> T:
         """After an out-of-memory error, make room and start `work` again."""
+        (result,) = self.retrying(lambda: [work()], sampling)
+        return result
+
+    def retrying(self, work: Callable[[], Iterable[T]], sampling: bool = False) -> Iterator[T]:
+        """The same for work that yields as it goes."""
         while True:
             try:
-                result = work()
+                yield from work()
                 break
             except (RuntimeError, MemoryError) as error:
                 if not out_of_memory(error):
@@ -143,7 +148,6 @@ class Budget:
                 self.sampling_room *= 2
             else:
                 self.room *= 2
-        return result
 
     def _shrink(self, sampling: bool) -> str:
         """Halve the batches. Last goes the dense copy. Returns what was done."""

@@ -30,10 +30,7 @@ class FastBase(Base):
     attention_name = attention.NAME
 
     def __init__(self, name: str, settings: Settings) -> None:
-        if loading.device().type == "cuda":
-            from agonlib.engine import cards
-
-            cards.claim(loading.device())
+        cpu.keep_freed_memory()
         super().__init__(name, settings)
         self.decoder = self.model.get_decoder()
         self.config = self.model.config.get_text_config()

@@ -1,13 +1,14 @@
 """The default player: that of agonlib/player.py, with faster sampling and scoring, in batches that fit the memory."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import count
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 from transformers import GradientCheckpointingLayer
 
 from agonlib.engine import scoring
@@ -81,8 +82,25 @@ class FastPlayer(Player):
     def logprobs(self, rollouts: Sequence[Rollout]) -> dict[Rollout, Tensor]:
         return self.base.budget.retry(partial(super().logprobs, rollouts))
 
-    def backward(self, rollouts: Sequence[Rollout], loss: Callable[[list[Rollout], Tensor, Tensor], Tensor]) -> float:
-        return self.base.budget.retry(partial(super().backward, rollouts, loss))
+    def micro_batches(self, rollouts: Sequence[Rollout]) -> Iterator[Scored]:
+        """The caller's `backward` stops at the log-probabilities, and goes on through the model in here.
+
+        So if memory runs out, we can start again in smaller batches, and the caller still meets each rollout once.
+        """
+        slopes: dict[Rollout, Tensor] = {}  # d loss / d logp, of those that it has met
+        through_the_model = super().micro_batches
+
+        def work() -> Iterator[Scored]:
+            for batch, logp, mask in through_the_model(rollouts):
+                if new := [i for i, rollout in enumerate(batch) if rollout not in slopes]:
+                    width = max(len(batch[i]) for i in new)
+                    leaf = logp.detach()[new, :width].requires_grad_()
+                    yield [batch[i] for i in new], leaf, mask[new, :width]
+                    assert leaf.grad is not None, "call backward on each micro-batch's loss"
+                    slopes.update((batch[i], row[: len(batch[i])]) for i, row in zip(new, leaf.grad, strict=True))
+                logp.backward(pad_sequence([slopes[rollout] for rollout in batch], batch_first=True))
+
+        return self.base.budget.retrying(work)
 
 
 @contextmanager

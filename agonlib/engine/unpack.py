@@ -4,29 +4,18 @@ For that long, each peft layer on NF4 gives way to one dense product with W + sc
 back: the base stays in 4 bits. The sum is made in float32 and rounded once.
 """
 
-import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
-from bitsandbytes.functional import dequantize_4bit
-from bitsandbytes.nn import Linear4bit
 from torch import Tensor
 
 from agonlib.engine.cpu import FrozenLinear, product
 from agonlib.engine.models import FastBase
+from agonlib.loading import Linear4bit, dequantised
 from agonlib.player import Base
 from agonlib.rounding import round_weight
-
-
-def dequantised(layer: Any) -> Tensor:
-    """A linear layer's weight, as a new float32 tensor."""
-    if not isinstance(layer, Linear4bit):
-        return layer.weight.detach().to(torch.float32, copy=True)
-    state = copy.copy(layer.weight.quant_state)
-    state.dtype = torch.float32
-    return dequantize_4bit(layer.weight.data, state)
 
 
 class MergedProduct(torch.autograd.Function):

@@ -5,10 +5,10 @@ The expected outputs never leave this process, so a program has no verdict to wr
 
 import math
 import re
-import textwrap
 
 from agonlib.errors import UserError
 from agonlib.graders import sandbox
+from agonlib.graders.programs import is_hedge, program_in
 from agonlib.task import Grader, Problem
 
 DECIMAL = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
@@ -16,9 +16,6 @@ INTEGER = re.compile(r"[-+]?[0-9]+")
 # Statements write 10^{-6}, 10 - 6 (a lost superscript), 1e-6 or 0.000001.
 SMALL = re.compile(r"(?:\b10[\s^{(]*|\b1[eE])[-−–]\s*(\d\d?)\b|\b0\.(0*1)\b")
 PRECISION = re.compile(r"\b(?:errors?|precision|(?:in)?accuracy|tolerance|absolute|differs?)\b", re.IGNORECASE)
-
-OPENING_FENCE = re.compile(r"^[ \t]*(```+|~~~+)[ \t]*[\w+#-]*[ \t]*$", re.MULTILINE)
-_FENCE = re.compile(OPENING_FENCE.pattern + r"(?s:.*?)(?:\1|\Z)", re.MULTILINE)
 
 
 def grader(unsafe_code: bool = False) -> Grader:
@@ -33,8 +30,8 @@ def grader(unsafe_code: bool = False) -> Grader:
         raise UserError(f"Programs cannot run here, even with --unsafe-code: {worse}. Check {sandbox.PYTHON}.")
 
     def grade(problem: Problem, answer: str) -> bool | None:
-        if len({program_in(fence[0]) for fence in _FENCE.finditer(answer) if INPUT_OUTPUT.search(fence[0])}) > 1:
-            return False  # two programs are a hedge
+        if is_hedge(answer):
+            return False
         try:
             return failure(problem, program_in(answer), sandboxed=not trouble) is None
         except sandbox.RunnerError:
@@ -60,17 +57,6 @@ def failure(problem: Problem, program: str, sandboxed: bool = True) -> str | Non
 def cpu_seconds(contest_limit: float | None) -> int:
     """Contest limits are set for C++, so Python gets three times as long."""
     return math.ceil(min(3 * (contest_limit if contest_limit and contest_limit > 0 else 2), 30))
-
-
-def program_in(answer: str) -> str:
-    """The content of the first fence, closed or not, else the whole answer."""
-    answer = answer.replace("\r\n", "\n")
-    if fence := OPENING_FENCE.search(answer):
-        inside = re.split(re.escape(fence[1]) + r"[`~]*[ \t]*$", answer[fence.end() :], flags=re.MULTILINE)[0]
-        answer = inside if inside.strip() else answer[: fence.start()]  # a closing fence alone
-    elif inline := re.fullmatch(r"(`+)(?:python3?\s+)?([^`]*)\1", answer.strip()):
-        answer = inline[2]
-    return textwrap.dedent(answer).strip() + "\n"
 
 
 def tolerance(statement: str) -> float | None:
@@ -139,59 +125,3 @@ def unjudgeable(problem: Problem) -> str | None:
     if any(SEVERAL.search(text) and not (LETTER_CASE.search(text) or tolerance(text)) for text in sentences):
         return "admits several right outputs"
     return None
-
-
-FENCED = re.compile(
-    r"(```+|~~~+|'{3}|\"{3}).*?(?:\1|\Z)|<(code|pre)\b[^<>]*>.*?(?:</\2>|\Z)", re.DOTALL | re.IGNORECASE
-)
-LIST_MARK = re.compile(r"^(?:[\s>]|[-*+]\s|\d+[.):]\s)*")
-STATEMENT = re.compile(
-    r"(?:import|return|yield|raise|assert|del|global|nonlocal)\b|from \S+ import\b|def \w|class \w+\s*[(:]|@\w"
-    r"|(?:if|elif|else|for|while|with|try|except|finally)\b.*[:(\\]|(?:break|continue|pass)\s*(?:#|$)|[)\]}]"
-    r"|(?![A-Z][a-z]+[,:])[(\[*]*[^\W\d][\w.]*+(?:\[[^=]*\]|\s*[,:]\s*\*?[\w.]*|[)\]])*+"  # an assignment's target,
-    r"\s*(?:[-+*/%&|^]|//|\*\*|<<|>>)?=(?!=)"  # and its sign
-    r"|(?!O\()[^\W\d][\w.]*(?:\[.*\][\w.]*)?\("  # a call, but not a complexity
-    r"|print\s+\(|#(?!#* [A-Z])"  # a comment, but not a heading
-)
-# What a whole program cannot do without, wherever in a line it stands.
-INPUT_OUTPUT = re.compile(r"\b(?:input|print)\(|\bopen\(0|\bstd(?:in|out)\.\w|\bdef \w+\(")
-
-
-def explanation(summary: str, program: str | None) -> str:
-    """The summary without its code. A line that could be either prose or code is left out."""
-    own = {"".join(line.split()) for line in program_in(program or "").splitlines()} - {""}
-    # A short line, such as "else:" or "n = 0", gives nothing away inside a sentence.
-    telling = [line for line in own if len(line) >= 10]
-    kept: list[str] = []
-    in_code = False
-    for line in FENCED.sub("\n", summary).splitlines():
-        bare = LIST_MARK.sub("", line).strip()
-        if bare:
-            squeezed = "".join(bare.split())
-            continues = in_code and line.startswith((" ", "\t", "#"))
-            in_code = bool(continues or squeezed.strip("`") in own or STATEMENT.match(_unquoted(bare)))
-            if in_code:
-                continue
-            line = _without_quotes(line, telling)
-        kept.append(line)
-    return re.sub(r"\n\s*\n", "\n\n", "\n".join(kept)).strip()
-
-
-def _unquoted(line: str) -> str:
-    return line[1:-1] if re.fullmatch(r"`[^`]*`", line) else line
-
-
-def _without_quotes(line: str, program_lines: list[str]) -> str:
-    """Blank out inline code that belongs to a program. Unmarked code has no clear end, so its line is cut there."""
-
-    def is_code(text: str) -> bool:
-        squeezed = "".join(text.split())
-        return bool(INPUT_OUTPUT.search(text)) or any(part in squeezed for part in program_lines)
-
-    line = re.sub(r"`[^`]*`", lambda span: "[code]" if is_code(span[0]) else span[0], line)
-    kept = ""
-    for clause in re.split(r"(?<=[.:!?])(?=\s)", line):
-        if is_code(kept + clause):
-            break
-        kept += clause
-    return kept

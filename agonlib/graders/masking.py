@@ -1,4 +1,7 @@
-"""Find an answer's value in prose, however it is spelled: to measure the leak, and for `--withhold value`."""
+"""Find an answer's value in prose, however it is spelled: to measure the leak, and for `--withhold value`.
+
+An export copies this file whole, so it needs only the standard library.
+"""
 
 import re
 from collections.abc import Callable

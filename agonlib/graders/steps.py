@@ -2,16 +2,8 @@
 
 import re
 from fractions import Fraction
-from typing import NamedTuple
 
-from agonlib.task import Problem, Task
-
-
-class Step(NamedTuple):
-    at: int  # where it begins in the text
-    text: str  # empty for a check of the whole, such as whether a route arrives
-    fault: str | None = None
-
+from agonlib.task import Problem, Step, Task
 
 _NUMBER = r"\d{1,12}(?:\.\d{1,12})?"
 # Plain numbers on both sides, and nothing next to them that could be a part of the equation.

@@ -3,8 +3,8 @@
 import re
 import unicodedata
 
-from agonlib.boxes import replace_boxes
 from agonlib.graders.math.plain import TRUTH, same_words
+from agonlib.responses import replace_boxes
 from agonlib.task import Problem
 
 _TYPOGRAPHY = str.maketrans(

@@ -1,1 +1,1 @@
-"""What needs a model: evaluation, cross-play and the probes."""
+"""Jobs on a game or a saved run: scores, probes, predictions and export."""

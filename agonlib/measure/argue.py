@@ -6,8 +6,8 @@ from typing import Any
 from agon import Game
 from agonlib.analysis import arguments
 from agonlib.errors import UserError
-from agonlib.evaluation import bits, pick
 from agonlib.measure import saved
+from agonlib.measure.evaluation import bits, pick
 from agonlib.player import Player
 from agonlib.rollouts import Sampling
 from agonlib.store.runs import Run

@@ -10,13 +10,12 @@ from statistics import fmean
 from typing import Any
 
 from agon import Game
-from agonlib import plugins
-from agonlib.evaluation import bits, pick, right, solver, untrained
-from agonlib.graders import masking
-from agonlib.measure import routes
+from agonlib.graders import masking, routes
+from agonlib.measure.evaluation import bits, named, pick, right, solver
 from agonlib.player import Player
 from agonlib.rollouts import Rollout, Sampling
-from agonlib.store import checkpoints, logs, restoring
+from agonlib.store import checkpoints, logs
+from agonlib.store.runs import Run
 from agonlib.task import Problem
 
 FOLLOWED = 3  # problems whose duels are kept from every snapshot
@@ -32,7 +31,7 @@ def _restored(players: Sequence[Player]) -> Iterator[None]:
     try:
         yield
     finally:
-        restoring.set_weights(players, final)
+        checkpoints.set_weights(players, final)
 
 
 def cross_play(game: Game, snapshots: dict[int, Path], problems: list[Problem], sampling: Sampling) -> dict[str, Any]:
@@ -42,12 +41,12 @@ def cross_play(game: Game, snapshots: dict[int, Path], problems: list[Problem], 
         for drafter, challenger in (game.players, game.players[::-1]):
             drafts, briefs = [], []
             for path in snapshots.values():
-                restoring.set_weights([drafter], restoring.read(path))
+                checkpoints.set_weights([drafter], checkpoints.read(path))
                 drafts.append(game.draft(drafter, problems, sampling.then(drafter.name)))
                 briefs += game.brief(challenger, problems, drafts[-1])
             table: list[list[str]] = [[] for _ in snapshots]  # [the drafter's snapshot][the challenger's]
             for j, (step, path) in enumerate(snapshots.items()):
-                restoring.set_weights([challenger], restoring.read(path))
+                checkpoints.set_weights([challenger], checkpoints.read(path))
                 answers = game.respond(challenger, briefs, sampling.then(challenger.name, step))
                 for i, row in enumerate(table):
                     challenges = answers[i * len(problems) : (i + 1) * len(problems)]
@@ -63,11 +62,11 @@ def cross_play(game: Game, snapshots: dict[int, Path], problems: list[Problem], 
 
 def _arms_own(game: Game, first: Path | None, problems: list[Problem], sampling: Sampling) -> dict[str, Any]:
     """The arm's probes, after training and at the first snapshot, which follows any warm-up."""
-    found = {"after": plugins.ask(game, "probes", problems, sampling)}
+    found = {"after": game.probes(problems, sampling)}
     if first and found["after"]:
         with _restored(game.players):
-            restoring.set_weights(game.players, restoring.read(first))
-            found = {"before": plugins.ask(game, "probes", problems, sampling)} | found
+            checkpoints.set_weights(game.players, checkpoints.read(first))
+            found = {"before": game.probes(problems, sampling)} | found
     return {
         f"{name}, {when} RL": [round(float(x), 4) for x in own[name]]
         for name in found["after"]
@@ -90,7 +89,7 @@ def reading(game: Game, order: Sequence[Player], problems: list[Problem], sampli
     wrong: dict[Problem, Rollout] = {}
     for attempt in range(4):
         todo = [problem for problem in problems if problem not in wrong]
-        drafts = game.draft(untrained(game, drafter), todo, sampling.then("planted", attempt))
+        drafts = game.draft(game.untrained(drafter), todo, sampling.then("planted", attempt))
         wrong |= {draft.problem: draft for draft in drafts if draft.summary and not draft.right}
     # Each condition is scored on the same problems: those for which the base did go wrong. "-" marks the others.
     kept = [problem for problem in problems if problem in wrong]
@@ -118,3 +117,8 @@ def measure(game: Game, order: Sequence[Player], snapshots: dict[int, Path], mos
     if own := _arms_own(game, snapshots.get(0), problems, sampling):
         result["arm"] = own
     return result | game.task.probes(solver(game, order, sampling), problems)
+
+
+def write(run: Run, game: Game, names: list[str], problems: int) -> None:
+    """`names` are the players in the order that validation chose."""
+    run.write("escalation.json", measure(game, named(game, names), checkpoints.snapshots(run), problems))

@@ -3,7 +3,6 @@
 import copy
 import inspect
 import json
-import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,16 +13,18 @@ import transformers
 from transformers.pytorch_utils import Conv1D
 
 from agon import Game
-from agonlib import boxes, families, loading, plugins, responses
+from agonlib import families, loading, plugins, responses
 from agonlib.analysis import report, results
+from agonlib.chat import Chat
+from agonlib.engine.player import FastPlayer
 from agonlib.engine.unpack import Unpacked
 from agonlib.errors import UserError
-from agonlib.graders import code, masking
+from agonlib.graders import masking, programs
 from agonlib.measure import saved
 from agonlib.player import Base, Player
 from agonlib.rollouts import Sampling
 from agonlib.settings import SHIPPED
-from agonlib.store import recorder
+from agonlib.store import facts, rules
 from agonlib.store.runs import Run
 from agonlib.task import Turns
 
@@ -31,6 +32,8 @@ _TEMPLATES = Path(__file__).with_name("exported")
 _TOKENISER_FILES = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
 _PARTIAL = ".partial"  # inside the folder, for as long as an export is under way
 _PARTS = ("drafter", "challenger", "agon_text", "prompts.json", "cascade.py", "README.md")
+# All that an exported game may replace. cascade.py does the rest as Game does, whatever a subclass would do.
+EXPORTABLE = rules.NOT_ANSWERING | {"cascade", "roles", "lineups", "player_class"}
 
 
 def check(run: Run, folder: Path) -> None:
@@ -38,12 +41,10 @@ def check(run: Run, folder: Path) -> None:
     if folder.is_file() or any(entry.name not in leftovers for entry in folder.glob("*")):
         raise UserError(f"{folder} is not empty: give --export a new or empty folder.")
     arm = run.config["arm"]
-    if "brief" in arm["overrides"]:
-        raise UserError(f"{run.path} talks through {arm['game']}, which transformers cannot run: use --predict.")
-    if "answer" in arm["overrides"] and arm["players"] <= 2:
-        raise UserError(f"{run.path} answers through {arm['game']}, which an export lacks: use --predict.")
     if arm["players"] > 2:
-        raise UserError(f"{run.path} answers by a vote, and an export holds one model or a pair: use --predict.")
+        raise UserError(f"{run.path} has {arm['players']} players, and an export holds one or two: use --predict.")
+    if own := " and ".join(sorted(set(arm["overrides"]) - EXPORTABLE)):
+        raise UserError(f"{run.path} answers through the {own} of {arm['game']}, which an export lacks: use --predict.")
     if loading.sees(run.settings.model):
         raise UserError(f"An export reads text alone: use --predict, or load {run.path / 'adapters'} with peft.")
 
@@ -67,18 +68,28 @@ def save_model(player: Player, folder: Path) -> None:
     }  # in place of ours; it is not saved
     model = type(base.model).from_pretrained(None, config=config, state_dict=tensors, **options)
     stops = sorted(base.chat.stops)
+    # It has no max_new_tokens, which vLLM would take for a cap on its whole server.
     model.generation_config = transformers.GenerationConfig(
         do_sample=True,
         temperature=Sampling.temperature,
         top_p=Sampling.top_p,
         top_k=0,
-        max_new_tokens=player.settings.max_tokens,
         eos_token_id=stops,
         pad_token_id=stops[0],
     )
     model.save_pretrained(folder, save_original_format=False)
     base.chat.tokenizer.save_pretrained(folder)
     _keep_readable(base, folder)
+    _save_template(base.chat, folder)
+
+
+def _save_template(chat: Chat, folder: Path) -> None:
+    """A server passes no `enable_thinking`, and a template's own default need not be what was trained."""
+    if "enable_thinking" in chat.template:
+        default = f"{{%- set enable_thinking = enable_thinking | default({str(chat.thinking).lower()}) %}}"
+        (folder / "chat_template.jinja").write_text(default + chat.template, encoding="utf-8")
+        config = json.loads((path := folder / "tokenizer_config.json").read_bytes())
+        path.write_text(json.dumps(config | {"chat_template": default + chat.template}, indent=2))
 
 
 def _keep_readable(base: Base, folder: Path) -> None:
@@ -113,27 +124,21 @@ def _prompt(game: Game, player: Player, reads: bool) -> dict[str, Any]:
         "text_without_summary": chat.text(turns("{problem}", "")),  # some templates trim a turn
         "pieces": whole,
         "pieces_without_summary": empty,
+        "max_new_tokens": player.settings.max_tokens,
         "opening": chat.opening,
         "control_tokens": chat.control.pattern,
     }
 
 
 def _save_text_tools(game: Game, folder: Path) -> None:
-    """Our own source, so that the program cuts and withholds as we do."""
-    own = getattr(game.task.withhold, "own", game.task.withhold)
-    modules, summary = [boxes, responses], "summary"
-    if own is code.explanation:
-        modules, summary = [*modules, code], f"code.explanation({summary}, answer)"
-    if game.settings.withhold == "value":
-        modules, summary = [*modules, masking], f"masking.mask({summary}, answer)"
-    names = [module.__name__.rpartition(".")[2] for module in modules]
+    """Our own files, so that the program cuts and withholds as we do."""
     folder.mkdir()
-    for name, module in zip(names, modules, strict=True):
-        source = inspect.getsource(module).replace("from agonlib import boxes", "from . import boxes")
-        source = re.sub(r"(?m)^from agonlib.*\n", "", source)  # the code grader's, for parts that are not called
-        source = source.replace("\nimport ", "\nfrom __future__ import annotations\n\nimport ", 1)
-        (folder / f"{name}.py").write_text(source, encoding="utf-8")
-    imports = f"from . import {', '.join(names)}\nfrom .responses import parse\n"
+    for module in (responses, programs, masking):
+        (folder / f"{module.__name__.rpartition('.')[2]}.py").write_text(inspect.getsource(module), encoding="utf-8")
+    summary = "programs.explanation(summary, answer)" if facts.withheld(game.task) == "code" else "summary"
+    if game.settings.withhold == "value":
+        summary = f"masking.mask({summary}, answer)"
+    imports = "from . import masking, programs\nfrom .responses import parse\n"
     (folder / "__init__.py").write_text(f"{imports}\n\ndef withhold(summary, answer):\n    return {summary}\n")
 
 
@@ -145,7 +150,7 @@ def _card(run: Run, game: Game, order: Sequence[Player], step: int) -> str:
     settings, names = game.settings, list(dict.fromkeys(player.base.name for player in order))
     on_hub = [name for name in names if name not in SHIPPED and not Path(name).exists()]
     metadata = {"library_name": "transformers", "pipeline_tag": "text-generation", "tags": ["agon"]}
-    facts = {
+    about = {
         "base": ", ".join(name if name in on_hub else Path(name).name for name in names),
         "problems": Path(settings.data).name,
         "arm": plugins.label(settings.arm),
@@ -161,7 +166,7 @@ def _card(run: Run, game: Game, order: Sequence[Player], step: int) -> str:
         metadata="\n".join(f"{k}: {json.dumps(v)}" for k, v in (metadata | {"base_model": on_hub}).items() if v),
         title="An Agon cascade" if len(order) > 1 else "A model trained with Agon",
         method=pair if len(order) > 1 else "It answers in one pass.",
-        facts=_block(report.text_table(list(facts.items()))),
+        facts=_block(report.text_table(list(about.items()))),
         scores=scores,
         program=(_TEMPLATES / "cascade.py").read_text(encoding="utf-8"),
     )
@@ -184,8 +189,10 @@ def _write_parts(run: Run, game: Game, order: Sequence[Player], step: int, out: 
 
 def write(run: Run, game: Game, order: Sequence[Player], step: int, folder: Path) -> None:
     """The files appear together at the end, so an export that was cut short cannot pass for a whole one."""
-    if len(order) > 1 and recorder.wording(game.task)["withhold"] == "own":
+    if len(order) > 1 and facts.withheld(game.task) == "own":
         raise UserError("This task has a `withhold` of its own, which an export cannot apply: use --predict.")
+    if len(order) > 2 or any(type(player) not in (Player, FastPlayer) for player in order):
+        raise UserError(f"{run.path} answers with players that an export cannot stand in for: use --predict.")
     scratch = folder / _PARTIAL
     if scratch.exists():  # an export was killed here
         for name in _PARTS:

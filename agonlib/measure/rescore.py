@@ -8,14 +8,14 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import agon
-from agonlib import evaluation, loading, plugins
+from agonlib import loading, plugins
 from agonlib.analysis import report, results
 from agonlib.errors import UserError
-from agonlib.measure import saved
+from agonlib.measure import escalation, evaluation, lineage, saved
 from agonlib.problems import screening, tasks
 from agonlib.settings import Settings, choose_preset, preset
-from agonlib.store import finish, recorder, starts
-from agonlib.store.runs import Run, listed
+from agonlib.store import facts
+from agonlib.store.runs import Run
 from agonlib.task import Task, ungraded
 
 
@@ -27,12 +27,12 @@ def transfer_task(settings: Settings, trained_on: str) -> Task:
 
 
 def on_other_problems(run: Run, changes: dict[str, Any]) -> dict[str, Any]:
-    settings = starts.carried_over(run, replace(run.settings, **changes), set(changes))
+    settings = lineage.carried_over(run, replace(run.settings, **changes), set(changes))
     task = screening.prepare(transfer_task(settings, run.settings.data), settings)
     if not plugins.file_of(settings.data):  # only a task of the user's may replace the prompts of training
         task = replace(task, prompts=None)
-    known, name = starts.trained_on(run), Path(settings.data).name
-    unseen = [problem for problem in task.splits.test if known.isdisjoint(listed(task, [problem]))]
+    known, name = lineage.trained_on(run), Path(settings.data).name
+    unseen = [problem for problem in task.splits.test if known.isdisjoint(lineage.listed(task, [problem]))]
     if not unseen:
         raise UserError(f"{run.path} was trained on every problem of {name}: score it on other problems.")
     if left_out := len(task.splits.test) - len(unseen):
@@ -50,14 +50,14 @@ def on_other_problems(run: Run, changes: dict[str, Any]) -> dict[str, Any]:
     return result
 
 
-def on_its_own_problems(run: Run, escalation: int, unsafe_code: bool) -> dict[str, Any]:
-    """An unfinished run is scored as it stands. A finished one gets its probes, on `escalation` problems."""
+def on_its_own_problems(run: Run, probed: int, unsafe_code: bool) -> dict[str, Any]:
+    """An unfinished run is scored as it stands. A finished one gets its probes, on `probed` problems."""
     game, step, _ = saved.load(run, saved.prepared_task(run, unsafe_code))
     saved.check_problems(run, game)
     if not run.finished:
         print(f"{run.path} is unfinished: scoring it at step {step} of {run.settings.steps}.", file=sys.stderr)
-        return finish.outcomes(game, step)
-    finish.probe(run, game, run.read("outcomes.json")["order"], escalation)
+        return evaluation.outcomes(game, step)
+    escalation.write(run, game, run.read("outcomes.json")["order"], probed)
     return run.read("outcomes.json")
 
 
@@ -69,5 +69,5 @@ def untrained(model: str, changes: dict[str, Any], as_json: bool) -> None:
     print(f"Scoring {model} untrained, with the preset {name} and {settings.max_tokens} tokens.", file=sys.stderr)
     game = agon.Game(agon.ARMS["moa"], task, settings)
     with TemporaryDirectory() as folder:
-        Run(folder).begin(settings, recorder.facts(game))
-        report.conclude(results.Study([Run(folder)], [finish.outcomes(game, 0)]), None, as_json)
+        Run(folder).begin(settings, facts.of(game))
+        report.conclude(results.Study([Run(folder)], [evaluation.outcomes(game, 0)]), None, as_json)

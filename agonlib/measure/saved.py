@@ -7,15 +7,13 @@ from typing import Any
 import agon
 from agonlib import plugins
 from agonlib.errors import UserError
-from agonlib.graders import code
+from agonlib.graders import programs
+from agonlib.measure import evaluation
 from agonlib.player import Player
-from agonlib.problems import screening, tasks, user_files
-from agonlib.store import finish, recorder, restoring, resuming, rules
+from agonlib.problems import screening, tasks, user_arms
+from agonlib.store import checkpoints, facts, resuming, rules
 from agonlib.store.runs import CHECKPOINT, Run
 from agonlib.task import Example, Splits, Task, ungraded
-
-# The methods of Game that answering a problem never calls.
-TRAINING = {"batch", "round", "play", "duels", "score", "pay", "groups", "advantages", "learn", "backward", "loss"}
 
 
 def _task(run: Run, unsafe_code: bool) -> Task:
@@ -59,7 +57,7 @@ def _saved_task(run: Run) -> Task | None:
         answer_is=wording["answer_is"],
         examples=tuple(Example(**example) for example in wording["examples"]),
         before=tuple(map(tuple, wording["before"])),
-        withhold=code.explanation if wording["withhold"] == "code" else Task.withhold,
+        withhold=programs.explanation if wording["withhold"] == "code" else Task.withhold,
         prompts=None,
     )
 
@@ -80,12 +78,12 @@ def _arm(run: Run) -> tuple[agon.Arm, list[str]]:
     arm, lacking = restore_arm(saved, agon.ARMS.get(run.settings.arm, agon.ARMS["agon"]))
     if lacking:  # an arm of the user's may have borrowed a part from any of ours
         arm, lacking = restore_arm(saved, *agon.ARMS.values())
-    needed = "game" in lacking and not set(saved["overrides"]) <= TRAINING
+    needed = "game" in lacking and not set(saved["overrides"]) <= rules.NOT_ANSWERING
     if plugins.file_of(run.settings.arm):
         try:
             settings = replace(run.settings, arm=resuming.local_file(run, "arm"))
             resuming.check_file(run, "arm", settings)
-            return user_files.load_arm(settings.arm), []
+            return user_arms.load_arm(settings.arm), []
         except UserError:
             if needed:
                 raise
@@ -103,14 +101,14 @@ def load(run: Run, task: Task, arm: agon.Arm | None = None) -> tuple[agon.Game, 
     arm, lacking = (arm, []) if arm else _arm(run)
     missing = " and ".join(f"the {part} {run.config['arm'][part]}" for part in lacking)
     game = agon.Game(arm, tasks.withholding(run.prompted(task), run.settings), run.settings)
-    return game, restoring.load_checkpoint(run, game.players), missing
+    return game, checkpoints.load_checkpoint(run, game.players), missing
 
 
 def lineup(run: Run, game: agon.Game) -> list[Player]:
     """Who answers, as validation chose when the run finished. Before that, A goes first."""
-    return finish.named(game, run.read("outcomes.json")["order"]) if run.finished else game.lineups()[0]
+    return evaluation.named(game, run.read("outcomes.json")["order"]) if run.finished else game.lineups()[0]
 
 
 def check_problems(run: Run, game: agon.Game) -> None:
-    if recorder.facts(game)["problems"] != run.config["problems"]:
+    if facts.of(game)["problems"] != run.config["problems"]:
         raise UserError(f"{run.path} was trained on other problems than {run.settings.data} has now: restore them.")

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from agonlib.boxes import final_box
 from agonlib.errors import UserError
 from agonlib.graders.auto import is_text
 from agonlib.graders.math import grader as math_grader
 from agonlib.problems import choices, images
 from agonlib.problems.rows import Row, Tally, Unusable, as_json, as_text, column, filled, nested, tidy, whole
 from agonlib.problems.wording import AFTER, BEFORE, LOST_BACKSLASH, SYSTEM, wording
+from agonlib.responses import final_box
 from agonlib.task import Problem
 
 # In order of preference. The vaguer names count only where no plainer one is present.

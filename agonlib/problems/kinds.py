@@ -5,11 +5,12 @@ from dataclasses import replace
 from functools import cache
 
 from agonlib.errors import UserError
-from agonlib.graders import auto, choice
+from agonlib.graders import auto, choice, programs
 from agonlib.graders import code as code_grader
 from agonlib.graders import text as text_grader
 from agonlib.graders.math import grader as math_grader
 from agonlib.problems import sources
+from agonlib.problems.picture_examples import EXAMPLES
 from agonlib.prompts import DRAFT_LAST
 from agonlib.settings import Settings
 from agonlib.task import Example, Problem, Splits, Task, ungraded
@@ -64,7 +65,7 @@ def _untested(problems: Sequence[Problem]) -> dict[Problem, str]:
 def make_task(kind: str, splits: Splits, unsafe_code: bool = False, pictures: bool = False) -> Task:
     if kind == "code":
         instruction = "Solve the problem in Python 3, with the standard library, standard input and standard output."
-        rest = instruction, "the program", (CODE_EXAMPLE,), code_grader.explanation
+        rest = instruction, "the program", (CODE_EXAMPLE,), programs.explanation
         return Task(splits, code_grader.grader(unsafe_code), kind, *rest, canonical=None, unusable=_untested)
     if kind == "text":
         prompt = "Answer the question.", "the answer alone", (_TEXT_EXAMPLE,)
@@ -76,8 +77,6 @@ def make_task(kind: str, splits: Splits, unsafe_code: bool = False, pictures: bo
         task = Task(splits, math_grader.grade, kind, examples=(MATH_EXAMPLE,), unusable=_unparsed)
     if not pictures:
         return task
-    from agonlib.problems.picture_examples import EXAMPLES
-
     # SmolVLM keeps the format only after these examples, in the prompts that they were chosen for.
     return replace(task, examples=EXAMPLES.get(kind, EXAMPLES["math"]), prompts=DRAFT_LAST)
 
@@ -126,7 +125,7 @@ def sight(settings: Settings) -> Callable[[], bool]:
 
     @cache
     def sees() -> bool:
-        from agonlib import loading
+        from agonlib import loading  # it needs torch
 
         return all(map(loading.sees, filter(None, (settings.model, settings.model_b))))
 

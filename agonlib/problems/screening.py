@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from agonlib import families, loading
 from agonlib.errors import UserError
+from agonlib.graders.code import unjudgeable
 from agonlib.settings import PRESETS, SHIPPED, Settings
-from agonlib.task import Problem, Splits, Task
+from agonlib.task import Problem, Task
 from agonlib.team import team
 
 
@@ -25,10 +26,7 @@ def prepare(task: Task, settings: Settings, training: bool = False) -> Task:
 def screened(task: Task, settings: Settings, training: bool) -> Task:
     everything, notes, places = task.splits.everything, list(task.splits.notes), dict(task.splits.places)
     reasons = dict(task.unusable(everything))
-    if programs := [problem for problem in everything if problem.tests]:
-        from agonlib.graders.code import unjudgeable
-
-        reasons |= {problem: f"it {reason}" for problem in programs if (reason := unjudgeable(problem))}
+    reasons |= {problem: f"it {why}" for problem in everything if problem.tests and (why := unjudgeable(problem))}
     for name in filter(None, (settings.model, settings.model_b)):
         reasons |= _unfit(name, task, settings, notes)
 
@@ -47,7 +45,8 @@ def screened(task: Task, settings: Settings, training: bool) -> Task:
         raise UserError(
             f"{settings.data} has no problem to train on: train on other data, and score on it with eval.py."
         )
-    return replace(task, splits=Splits(train, validation, test, notes, places, task.splits.why))
+    splits = replace(task.splits, train=train, validation=validation, test=test, notes=notes, places=places)
+    return replace(task, splits=splits)
 
 
 def _unfit(name: str, task: Task, settings: Settings, notes: list[str]) -> dict[Problem, str]:

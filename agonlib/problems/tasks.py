@@ -1,4 +1,4 @@
-"""Turn `--data` into a task. An arena needs only its own file: the readers and graders load for other data."""
+"""Turn `--data` into a task."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from agonlib import plugins
+from agonlib.graders.masking import Masked
+from agonlib.problems import kinds, sources, user_files
 from agonlib.settings import SHIPPED, Settings
 from agonlib.task import Problem, Splits, Task
 
@@ -20,12 +22,8 @@ def load_task(data: str | Path, unsafe_code: bool = False, reward_funcs: Sequenc
         arena = import_module(ARENAS[data])
         task = arena.task(arena.splits())
     elif plugins.file_of(data):
-        from agonlib.problems import user_files
-
         task = user_files.load_task(data)
     else:
-        from agonlib.problems import kinds
-
         task = kinds.load_task(data, unsafe_code, need_gold=not reward_funcs)
     return replace(task, reward_funcs=reward_funcs) if reward_funcs else task
 
@@ -35,8 +33,6 @@ def task_of(settings: Settings, all_to_test: bool = False) -> Task:
     brings_a_grader = settings.data in ARENAS or plugins.file_of(settings.data)
     if brings_a_grader and settings.grader == "auto":
         return instructed(load_task(settings.data), settings)
-    from agonlib.problems import kinds
-
     if brings_a_grader:
         return instructed(kinds.regraded(load_task(settings.data), settings), settings)
     return instructed(kinds.task_of(settings, all_to_test), settings)
@@ -46,8 +42,6 @@ def make_task(kind: str, splits: Splits, unsafe_code: bool = False, pictures: bo
     """A task from the name that a run has saved."""
     if kind in ARENAS:
         return import_module(ARENAS[kind]).task(splits)
-    from agonlib.problems import kinds
-
     return kinds.make_task(kind, splits, unsafe_code, pictures)
 
 
@@ -70,17 +64,11 @@ def withholding(task: Task, settings: Settings) -> Task:
     """The task under `--withhold`."""
     if settings.withhold == "block":
         return task
-    from agonlib.graders.masking import Masked
-
     return task if isinstance(task.withhold, Masked) else replace(task, withhold=Masked(task.withhold))
 
 
 def is_path(name: str) -> bool:
-    if name in ARENAS or name in SHIPPED or not Path(name).exists():
-        return False
-    from agonlib.problems import sources
-
-    return name not in sources.NAMES
+    return name not in (*ARENAS, *SHIPPED, *sources.NAMES) and Path(name).exists()
 
 
 def with_full_paths(settings: Settings) -> Settings:

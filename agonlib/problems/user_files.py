@@ -1,20 +1,16 @@
-"""Run a user's Python file, and take its task or its arm."""
+"""Run a user's Python file, and take an object from it."""
 
-import math
 import runpy
 import sys
 import traceback
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from agonlib.errors import UserError
 from agonlib.plugins import existing, name_in
 from agonlib.task import Problem, Splits, Task, ungraded
-
-if TYPE_CHECKING:
-    import agon
 
 T = TypeVar("T")
 
@@ -73,20 +69,3 @@ def load_task(spec: str) -> Task:
             return None
 
     return task if task.grade is ungraded else replace(task, grade=grade)
-
-
-def load_arm(spec: str) -> "agon.Arm":
-    """A user's arm, if its table is whole and its game is one."""
-    import agon
-
-    arm = load(spec, "arm", agon.Arm)
-    if arm.game and not (isinstance(arm.game, type) and issubclass(arm.game, agon.Game)):
-        raise UserError(f"The game of {spec} is {arm.game!r:.60}: give a subclass of agon.Game, and do not call it.")
-    if arm.game and arm.game.pay is not agon.Game.pay:
-        return arm  # it may have no use for a table
-    for cell in agon.AGON:
-        paid = arm.rewards.get(cell) if isinstance(arm.rewards, dict) else None
-        numbers = isinstance(paid, tuple | list) and [isinstance(x, int | float) and math.isfinite(x) for x in paid]
-        if numbers != [True, True]:
-            raise UserError(f"The table of {spec} pays {paid} for {cell}: give each of its four cells two numbers.")
-    return arm

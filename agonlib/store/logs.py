@@ -20,6 +20,10 @@ OUTCOMES = {
 VERDICTS = {True: "right", False: "wrong", None: "the grader failed"}
 
 
+def advantage(rollout: Rollout) -> float:
+    return round(fmean(rollout.advantages) if rollout.credit else rollout.advantage, 4)
+
+
 def record(draft: Rollout, challenge: Rollout) -> Record:
     """A duel as plain data."""
     sides = {
@@ -33,7 +37,7 @@ def record(draft: Rollout, challenge: Rollout) -> Record:
             "tokens": len(r),
             "terms": {name: round(float(value), 4) for name, value in r.terms.items()},
             "reward": round(r.reward, 4),
-            "advantage": round(fmean(r.advantages) if r.credit else r.advantage, 4),
+            "advantage": advantage(r),
         }
         for role, r in zip(ROLES, (draft, challenge), strict=True)
     }
@@ -50,14 +54,12 @@ def score(line: Record, role: str) -> float:
     return line.get(f"score/{role}", accuracy(line, role))
 
 
-def transcripts(step: int, steps: int, duels: Sequence[Record], group: int, exchange: bool) -> list[Record]:
+def transcripts(step: int, steps: int, duels: Sequence[Record]) -> list[Record]:
     """The first duel of each outcome, at about twelve steps of a run."""
     if step % math.ceil(steps / 12) and step != steps - 1:
         return []
     first = {duel["outcome"]: i for i, duel in reversed(list(enumerate(duels)))}
-    # The draft that the challenger was paid against: without exchange, its group's first.
-    rivals = {i: duels[i if exchange else i - i % group]["draft"]["correct"] for i in sorted(first.values())}
-    return [{"step": step, **duels[i], "rival_correct": rival} for i, rival in rivals.items()]
+    return [{"step": step, **duels[i]} for i in sorted(first.values())]
 
 
 def unpaid(duel: Record, graded: bool) -> Record:

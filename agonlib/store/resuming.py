@@ -20,6 +20,17 @@ def defaults(run: Run, given: set[str]) -> Settings:
     return replace(run.settings, **files)
 
 
+def check_folder(run: Run, settings: Settings, resume: bool) -> None:
+    """May a run with these settings use this folder?"""
+    if not run.has("config.json"):
+        if run.path.is_file() or any(not entry.name.startswith(".") for entry in run.path.glob("*")):
+            raise UserError(f"{run.path} holds other files: choose a new or empty folder for --out.")
+    elif not resume:
+        raise UserError(f"{run.path} already holds a run: add --resume to go on with it, or choose another --out.")
+    else:
+        check(run, settings)
+
+
 def check(run: Run, settings: Settings) -> None:
     """What can be told before anything is loaded."""
     saved, asked = (asdict(each) | {"arm": plugins.label(each.arm)} for each in (run.settings, settings))

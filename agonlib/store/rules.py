@@ -5,6 +5,9 @@ from typing import Any
 from agon import Arm, Game
 
 CODE = ("extra", "game")
+# The methods of Game that answering a problem never calls.
+NOT_ANSWERING = {"batch", "round", "play", "duels", "score", "pay", "groups", "advantages", "learn", "backward", "loss"}
+NOT_ANSWERING |= {"check", "warm_up", "review", "controls", "probes"}
 
 
 def name_of(code: Any) -> str | None:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import asdict, fields, replace
 from importlib import metadata
 from pathlib import Path
@@ -13,8 +13,8 @@ from agonlib import plugins
 from agonlib.errors import UserError
 from agonlib.prompts import Prompts
 from agonlib.settings import Settings
-from agonlib.store import digests
-from agonlib.task import Problem, Task, fingerprint
+from agonlib.store import digests, migrations
+from agonlib.task import Task
 
 FORMAT = 3  # 1 had no digests, and 2 had hooks and no prompts
 HOME = Path("runs")
@@ -37,16 +37,6 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-
-
-def listed(task: Task, problems: Sequence[Problem]) -> set[str]:
-    """What stands for these problems in trained_on.json. `identify` is too short for a whole training set."""
-    keys = [problem.key for problem in problems]
-    if task.kind == "choice" or any(problem.options for problem in problems):
-        from agonlib.problems.sources import content
-
-        keys += [content(replace(problem, before=())) for problem in problems]  # whatever the order of the options
-    return {f"{fingerprint(key):x}" for key in keys}
 
 
 def _sealed(name: str) -> bool:
@@ -103,11 +93,7 @@ class Run:
             raise UserError(f"{self.path} has format version {version}, not {FORMAT}: upgrade Agon, or check the path.")
         if not config.keys() >= {"settings", "arm"} | ({"prompts"} if version not in (1, 2) else set()):
             raise UserError(f"{self.path / 'config.json'} lacks parts of format version {version}: restore it.")
-        if version == FORMAT:
-            return config
-        from agonlib.store import migrations
-
-        return migrations.config(config)
+        return config if version == FORMAT else migrations.config(config)
 
     @property
     def has_digests(self) -> bool:
@@ -117,6 +103,7 @@ class Run:
     @property
     def settings(self) -> Settings:
         saved = self.config["settings"]  # a setting that is newer than the run takes its default
+        saved = saved | {"columns": tuple(saved.get("columns", ()))}
         return Settings(**{field.name: saved[field.name] for field in fields(Settings) if field.name in saved})
 
     def prompted(self, task: Task) -> Task:
@@ -126,18 +113,6 @@ class Run:
     @property
     def finished(self) -> bool:
         return self.has("outcomes.json")
-
-    def check(self, settings: Settings, resume: bool) -> None:
-        """May a run with these settings use this folder?"""
-        if not self.has("config.json"):
-            if self.path.is_file() or any(not entry.name.startswith(".") for entry in self.path.glob("*")):
-                raise UserError(f"{self.path} holds other files: choose a new or empty folder for --out.")
-        elif not resume:
-            raise UserError(f"{self.path} already holds a run: add --resume to go on with it, or choose another --out.")
-        else:
-            from agonlib.store import resuming
-
-            resuming.check(self, settings)
 
     def begin(self, settings: Settings, facts: dict[str, Any]) -> None:
         """Write the config of a new run."""
@@ -152,19 +127,6 @@ class Run:
 
 def is_study(path: Path) -> bool:
     return not Run(path).has("config.json") and any(path.glob("*/config.json"))
-
-
-def lay_out(out: Path, plan: Sequence[Settings], resume: bool) -> list[Path]:
-    """A folder for each planned run. All are checked now, so that no refusal comes hours into a study."""
-    if len(plan) == 1 and not is_study(out):
-        Run(out).check(plan[0], resume)
-        return [out]
-    if Run(out).has("config.json") or out.is_file():
-        raise UserError(f"{out} holds one run or is a file, so it cannot hold a study: choose another --out.")
-    folders = [out / f"{plugins.label(settings.arm)}-{settings.seed}" for settings in plan]
-    for settings, folder in zip(plan, folders, strict=True):
-        Run(folder).check(settings, resume=True)
-    return folders
 
 
 def find(path: Path) -> list[Run]:

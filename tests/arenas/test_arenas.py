@@ -10,7 +10,6 @@ from conftest import COUNTDOWN, ROOT
 
 from agonlib.arenas import arithmetic, countdown
 from agonlib.errors import UserError
-from agonlib.measure import traces
 from agonlib.responses import parse
 
 PROBLEM = countdown.make_problem([7, 3, 5], 22)
@@ -25,7 +24,7 @@ def test_no_problem_is_in_two_splits_whatever_the_order_of_its_numbers():
         keys = [{(*sorted(row[:-1]), row[-1]) for row in part} for part in numbers]
         assert sum(map(len, parts)) == size and all(keys)
         assert not any(a & b for a, b in itertools.combinations(keys, 2))
-    assert not set(traces.out_of_range()) & set(countdown.solvable(countdown.LARGEST))
+    assert not set(countdown.out_of_range()) & set(countdown.solvable(countdown.LARGEST))
 
 
 def test_each_pass_over_the_data_has_every_problem_once_in_an_order_of_its_own():
@@ -54,7 +53,7 @@ def test_wrong_or_odd_answers_score_nothing(answer):
 @pytest.mark.parametrize("old, new", [("= 8 , 8", "= 9 , 9"), ("15 no", "15 yes"), ("( 3 * 5 )", "( 5 * 3 )")])
 def test_a_right_answer_by_a_false_step_is_no_valid_trace(old, new):
     false = TRUE.replace(old, new)
-    assert traces.steps_are_valid(PROBLEM, TRUE) and not traces.steps_are_valid(PROBLEM, false)
+    assert countdown.steps_are_valid(PROBLEM, TRUE) and not countdown.steps_are_valid(PROBLEM, false)
     assert countdown.grade(PROBLEM, parse(false).answer)
 
 
@@ -64,7 +63,7 @@ def test_demonstrations_are_valid_mediocre_and_in_the_vocabulary():
     for problem in COUNTDOWN.splits.train[::8]:
         message, response = script["demonstration"](problem, rng)
         assert tokenizer.unk_token_id not in tokenizer.encode(f"{message} {response}")
-        assert traces.steps_are_valid(problem, response.removesuffix("<end>"))
+        assert countdown.steps_are_valid(problem, response.removesuffix("<end>"))
         right += countdown.grade(problem, parse(response).answer)
     assert 0.4 < right / len(COUNTDOWN.splits.train[::8]) < 0.7
 

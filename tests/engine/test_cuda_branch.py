@@ -11,7 +11,8 @@ from conftest import COUNTDOWN, PROBLEMS, close, gradient, make_game, own, weigh
 import agon
 import eval as evaluate
 import train
-from agonlib.engine import attention, cards, memory, sampling
+from agonlib import cards
+from agonlib.engine import attention, memory, sampling
 from agonlib.errors import UserError
 from agonlib.rollouts import Prompt, Sampling
 from agonlib.settings import preset

@@ -12,8 +12,7 @@ from conftest import COUNTDOWN, PROBLEMS, make_game
 from huggingface_hub.utils import are_progress_bars_disabled
 
 import train
-from agonlib import loading
-from agonlib.engine import cpu
+from agonlib import cards, loading
 from agonlib.errors import UserError
 from agonlib.problems import screening
 from agonlib.rollouts import Completion, Prompt, Sampling
@@ -29,14 +28,15 @@ def test_a_card_that_torch_cannot_use_is_reported_loudly(monkeypatch, capsys, cu
     monkeypatch.setattr(torch.version, "cuda", cuda)
     monkeypatch.setattr(shutil, "which", lambda name: name)
     monkeypatch.setattr(subprocess, "run", lambda *_, **__: SimpleNamespace(stdout="GPU 0: RTX 3060 (UUID: 1)\n"))
+    cards.report_unused_gpu.cache_clear()
     train.main(["--dry-run"])
     assert "WARNING: torch cannot use your RTX 3060," in (said := capsys.readouterr().err) and cure in said
     for visible, warned in (("", False), ("-1", False), ("0", True)):  # Slurm names the card that it grants
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-        cpu.report_unused_gpu()
+        cards.report_unused_gpu.__wrapped__()
         assert bool(capsys.readouterr().err) == warned
     monkeypatch.setattr(subprocess, "run", lambda *_, **__: SimpleNamespace(stdout="GPU 0: RTX 5070 (UUID: 1)\n"))
-    cpu.report_unused_gpu()
+    cards.report_unused_gpu.__wrapped__()
     assert "whl/cu126" not in (said := capsys.readouterr().err) and ("580" in said) == bool(cuda)
 
 
@@ -44,7 +44,7 @@ def test_a_mac_is_told_that_its_gpu_is_not_used(monkeypatch, capsys):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
-    cpu.report_unused_gpu()
+    cards.report_unused_gpu.__wrapped__()
     assert "does not use Apple's GPU" in capsys.readouterr().err
 
 

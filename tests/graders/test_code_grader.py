@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from agonlib.errors import UserError
 from agonlib.graders import sandbox
-from agonlib.graders.code import cpu_seconds, explanation, grader, program_in, same_output, tolerance, unjudgeable
+from agonlib.graders.code import cpu_seconds, grader, same_output, tolerance, unjudgeable
+from agonlib.graders.programs import explanation, program_in
 from agonlib.task import Problem
 
 ROOT = Path(__file__).resolve().parents[2]

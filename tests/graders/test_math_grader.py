@@ -8,11 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agonlib.boxes import final_box, without_boxes
 from agonlib.graders.math import grader as math_grader
 from agonlib.graders.math.grader import grade, unreadable
 from agonlib.graders.workers import Pool
-from agonlib.responses import parse
+from agonlib.responses import final_box, parse, without_boxes
 from agonlib.task import Problem
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"

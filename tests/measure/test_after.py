@@ -12,9 +12,8 @@ from conftest import COUNTDOWN, ENV, FAMILIES, PROBLEMS, QUICK, make_game, refus
 
 import eval as evaluate
 import train
-from agonlib import evaluation
-from agonlib.graders import code
-from agonlib.measure import export, saved
+from agonlib.graders import programs
+from agonlib.measure import evaluation, export, saved
 from agonlib.problems import tasks
 from agonlib.rollouts import Sampling
 from agonlib.settings import preset
@@ -75,7 +74,7 @@ def test_the_exported_program_answers_as_we_do_without_our_package(finished, tin
     # Every family, with adapters that matter; one player in both roles, one pass, and a task that withholds code.
     arms = dict(zip(FAMILIES, ("agon", "self-refine", "grpo", "agon", "agon"), strict=True))
     for family, arm in arms.items():
-        task = tasks.withholding(replace(COUNTDOWN, withhold=code.explanation), preset(withhold="value"))
+        task = tasks.withholding(replace(COUNTDOWN, withhold=programs.explanation), preset(withhold="value"))
         thinking = family in ("qwen3_5", "gemma4")
         game = make_game(arm, task, model=tiny(family), max_tokens=6, thinking=thinking, withhold="value")
         for parameter in (p for player in game.players for p in player.parameters):

@@ -9,12 +9,13 @@ from conftest import COUNTDOWN, PROBLEMS, ROOT, make_game
 
 import agon
 import train
-from agonlib import evaluation
 from agonlib.analysis import findings, results, summary
 from agonlib.engine import meter
+from agonlib.loop import advice, metrics, screen
+from agonlib.measure import evaluation
 from agonlib.rollouts import Sampling
 from agonlib.settings import PRESETS, SHIPPED, preset
-from agonlib.store import advice, metrics, runs, screen
+from agonlib.store import runs
 from agonlib.store.runs import Run
 
 SMALL = {"steps": 2, "problems": 2, "group": 4, "eval_problems": 6, "escalation": 0, "dtype": "float32"}

@@ -12,13 +12,12 @@ from selenium.webdriver.support.ui import Select
 import agon
 import eval as evaluate
 import train
-from agonlib import evaluation
 from agonlib.analysis import findings, report
 from agonlib.analysis.results import PAPER, Study
-from agonlib.measure import escalation
+from agonlib.measure import escalation, evaluation
 from agonlib.rollouts import Sampling
 from agonlib.settings import preset
-from agonlib.store import checkpoints, restoring
+from agonlib.store import checkpoints
 from agonlib.store.runs import Run
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
@@ -71,11 +70,11 @@ def test_cross_play_uses_each_snapshot_and_puts_the_players_back(study):
     run = Run(study / "agon-0")
     game, _ = evaluate.load_game(run.path)
     final = {name: tensor.clone() for name, tensor in checkpoints.weights(game.players).items()}
-    snapshots = {step: path for step, path in restoring.snapshots(run).items() if step in (0, 4)}
+    snapshots = {step: path for step, path in checkpoints.snapshots(run).items() if step in (0, 4)}
     problems, sampling, (a, b) = game.task.splits.test[:24], Sampling((0,)), game.players
     table = escalation.cross_play(game, snapshots, problems, sampling)["ab"]
     assert all(tensor.equal(final[name]) for name, tensor in checkpoints.weights(game.players).items())
-    restoring.set_weights([a], restoring.read(snapshots[0]))
+    checkpoints.set_weights([a], checkpoints.read(snapshots[0]))
     drafts = game.draft(a, problems, sampling.then("a"))
     answers = game.respond(b, game.brief(b, problems, drafts), sampling.then("b", 4))
     assert table[0][1] == "".join(str(2 * d.correct + c.correct) for d, c in zip(drafts, answers, strict=True))

@@ -10,7 +10,8 @@ from conftest import ROOT, refusal
 
 import eval as evaluate
 from agonlib.errors import UserError
-from agonlib.measure import dry_run, rescore
+from agonlib.loop import dry_run
+from agonlib.measure import rescore
 from agonlib.problems import kinds, sources, tasks
 from agonlib.settings import Settings
 from agonlib.store import resuming

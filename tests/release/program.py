@@ -9,7 +9,7 @@ import agon
 from agonlib.analysis.results import Study
 from agonlib.arenas import countdown
 from agonlib.arms.latent import bridge
-from agonlib.measure import routes
+from agonlib.graders import routes
 from agonlib.rollouts import Sampling
 from agonlib.settings import preset
 from agonlib.store.runs import Run

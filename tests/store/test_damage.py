@@ -11,7 +11,7 @@ from conftest import ROOT, refusal, same_run
 import eval as evaluate
 import train
 from agonlib.errors import UserError
-from agonlib.store import checkpoints, restoring, resuming
+from agonlib.store import checkpoints, resuming
 from agonlib.store.runs import Run
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
@@ -59,7 +59,7 @@ def test_any_flipped_bit_or_cut_is_noticed(copy):
     rng, path = random.Random(0), copy / checkpoints.CHECKPOINT
     checkpoints.write(path, {"step": torch.tensor(3), "z/w": torch.ones(5), "a/w": torch.ones(3).half()})
     sound = path.read_bytes()
-    assert restoring.read(path).keys() == {"step", "z/w", "a/w"}
+    assert checkpoints.read(path).keys() == {"step", "z/w", "a/w"}
     for i, byte in enumerate(sound):
         for damaged in (sound[:i], sound[:i] + bytes([byte ^ 1 << rng.randrange(8)]) + sound[i + 1 :]):
             path.write_bytes(damaged)

@@ -19,9 +19,10 @@ import eval as evaluate
 import train
 from agonlib.analysis.report import conclude
 from agonlib.errors import command
+from agonlib.loop import advice
 from agonlib.rollouts import Sampling
 from agonlib.settings import preset
-from agonlib.store import advice, logs
+from agonlib.store import logs
 from agonlib.store.runs import Run
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
@@ -29,7 +30,7 @@ pytestmark = pytest.mark.usefixtures("no_pictures")
 # Dies with no clean-up, half way through writing the file that it is told to.
 DIES = """
 import os, sys, train
-from agonlib.store import advice, checkpoints, runs
+from agonlib.store import checkpoints, runs
 name, calls = sys.argv[1], iter(range(int(sys.argv[2]), -1, -1))
 real_write, real_append = runs.write_atomically, runs.Run.append
 def write(path, content):

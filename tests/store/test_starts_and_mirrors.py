@@ -12,9 +12,10 @@ from conftest import QUICK, ROOT, make_game, metrics, refusal, same_run
 import agon
 import train
 from agonlib.analysis import plots
+from agonlib.loop import mirrors, starts
+from agonlib.loop.recorder import Recorder
 from agonlib.settings import preset
-from agonlib.store import checkpoints, mirrors, restoring
-from agonlib.store.recorder import Recorder
+from agonlib.store import checkpoints
 from agonlib.store.runs import Run
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
@@ -89,9 +90,9 @@ def test_init_starts_from_the_players_and_resumes_without_them(finished, tmp_pat
     flags = ["--init", "source", "--arm", "coop", "--kl", 0.5, *SMALL]
     main(*flags, "--out", "whole")
     assert "not the players that --init started from" in capsys.readouterr().out
-    settings, theirs = Run("whole").settings, restoring.read(source / checkpoints.CHECKPOINT)
+    settings, theirs = Run("whole").settings, checkpoints.read(source / checkpoints.CHECKPOINT)
     assert (settings.group, settings.arm, settings.init) == (4, "coop", str(source.resolve()))
-    ours = restoring.read(restoring.snapshots(Run("whole"))[0])
+    ours = checkpoints.read(checkpoints.snapshots(Run("whole"))[0])
     assert ours and all(torch.equal(tensor, theirs[name]) for name, tensor in ours.items())
 
     cut_at(1, monkeypatch, *flags, "--out", "cut")
@@ -101,11 +102,13 @@ def test_init_starts_from_the_players_and_resumes_without_them(finished, tmp_pat
 
 
 def test_a_lone_player_starts_both_and_is_the_reference_of_the_kl_penalty(finished, tmp_path):
-    alone = {k: v for k, v in restoring.read(finished / checkpoints.CHECKPOINT).items() if k.startswith("a/")}
+    alone = {k: v for k, v in checkpoints.read(finished / checkpoints.CHECKPOINT).items() if k.startswith("a/")}
     checkpoints.write(tmp_path / checkpoints.CHECKPOINT, alone)
     shutil.copy(finished / "config.json", tmp_path)
     game = make_game(init=str(tmp_path), kl=0.1)
-    with Recorder(Run(tmp_path / "new"), game, False, {}, 0) as recorder:
+    with Recorder(
+        Run(tmp_path / "new"), game, starts.Start(game.arm, game.task, game.settings, False, {}), 0
+    ) as recorder:
         assert not recorder.history
     a, b = game.players
     for name, parameter in a.named_parameters.items():

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from agonlib.boxes import boxes, final_box, replace_boxes
+from agonlib.responses import boxes, final_box, replace_boxes
 
 FUNCTIONS = r"(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?|ln|log|exp|sqrt|pi"
 GREEK = "alpha|beta|gamma|delta|epsilon|theta|lambda|mu|rho|sigma|tau|phi|omega"

@@ -31,7 +31,8 @@ def respond(role: dict[str, Any], problem: str, summary: str = "") -> tuple[str,
     pieces = role["pieces" if summary else "pieces_without_summary"]  # text, a slot's name, text, ...
     prompt = "".join(slots[piece] if i % 2 else piece for i, piece in enumerate(pieces))
     ids = torch.tensor([tokenizer.encode(prompt, add_special_tokens=not tokenizer.chat_template)], device=model.device)
-    tokens = model.generate(ids, attention_mask=torch.ones_like(ids))[0, ids.shape[1] :].tolist()
+    whole = model.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=role["max_new_tokens"])
+    tokens = whole[0, ids.shape[1] :].tolist()
     finished = tokens[-1] in model.generation_config.eos_token_id
     text = role["opening"] + control.sub("", tokenizer.decode(tokens[: len(tokens) - finished]))
     return text, parse(text, PROMPTS["thinking"], finished)

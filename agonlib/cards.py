@@ -1,8 +1,11 @@
 """Can this build of torch use the machine's NVIDIA card, and how much of it may we take?"""
 
+import os
 import re
+import shutil
 import subprocess
 import sys
+from functools import cache
 
 import torch
 
@@ -16,7 +19,19 @@ def _install(build: str) -> str:
     return f"pip install --force-reinstall torch=={torch.__version__.partition('+')[0]} --index-url {index}"
 
 
-def report_unusable(nvidia_smi: str) -> None:
+@cache  # once is enough
+def report_unused_gpu() -> None:
+    """Say so where the machine has a GPU and the run will not use it."""
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")  # any other value names a card, as Slurm does
+    if torch.cuda.is_available() or hidden:
+        return
+    if torch.backends.mps.is_available():
+        print("note: Agon does not use Apple's GPU, and runs on the CPU.", file=sys.stderr)
+    elif nvidia_smi := shutil.which("nvidia-smi"):
+        _report_unusable(nvidia_smi)
+
+
+def _report_unusable(nvidia_smi: str) -> None:
     """Where the driver lists a card that torch does not see, say why."""
     listed = subprocess.run([nvidia_smi, "-L"], capture_output=True, text=True, errors="replace").stdout
     if card := re.search(r"GPU \d+: ([^(\n]+)", listed):
@@ -31,6 +46,8 @@ def report_unusable(nvidia_smi: str) -> None:
 
 def claim(device: torch.device) -> None:
     """Refuse a card that torch has no kernels for, and hold this process to the memory that is free on it."""
+    if device.type == "cpu":
+        return report_unused_gpu()
     major, minor = torch.cuda.get_device_capability(device)
     built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
     # A binary serves later cards of its own generation, and PTX ("compute") every later card.

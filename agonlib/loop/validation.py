@@ -3,7 +3,7 @@
 from statistics import fmean
 
 from agon import Game
-from agonlib.evaluation import bits, has_partial_scores, merit, right, solvers, validation_problems
+from agonlib.measure.evaluation import bits, has_partial_scores, merit, right, solvers, validation_problems
 from agonlib.rollouts import Sampling
 from agonlib.store.runs import Run
 from agonlib.task import identify, ungraded

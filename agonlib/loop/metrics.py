@@ -3,31 +3,41 @@
 import math
 from collections.abc import Mapping, Sequence
 from statistics import fmean
+from typing import TypeVar
 
 from agon import Game, learning_rate
-from agonlib import plugins
-from agonlib.rollouts import Rollout, Round
-from agonlib.store.logs import OUTCOMES, ROLES, Record, record
+from agonlib import reward_funcs
+from agonlib.rollouts import Duel, Rollout, Round, by_problem
+from agonlib.store.logs import OUTCOMES, ROLES, Record, advantage, record
 from agonlib.team import team
 
+T = TypeVar("T")
 Updates = Mapping[str, tuple[float, float]]  # one process's loss and gradient norm, by player
 
 
 def of_step(game: Game, step: int, played: Round) -> tuple[Record, list[Record]]:
     """The line, and the duels behind it. Under torchrun every process calls this, and both cover them all."""
     settings, arm = game.settings, game.arm
-    reviews = team().gather(plugins.ask(game, "review", played.duels))
-    mine = [record(duel[0], duel[-1]) | answers(duel, arm.exchange) for duel in played.duels]
-    duels = [duel for part in team().gather(mine) for duel in part]
+    reviews = team().gather(game.review(played.duels))
+    problems = by_problem(played.duels)
+    duels = _everyones([duel for own in problems for duel in records(own, arm.exchange)])
+    groups = [group for own in problems for group in game.groups(own)]
+    flat = _everyones([None if any(map(advantage, group)) else [r.right for r in group] for group in groups])
     updates = team().gather(played.updates)
-    logprobs = team().gather([rollout.completion.logprobs for duel in played.duels for rollout in duel])
-    line = metrics(step, duels, updates, learning_rate(step, settings), settings.group, arm.plain_grpo)
-    line |= entropy([response for part in logprobs for response in part]) | own(reviews)
-    if game.task.reward_funcs:
-        from agonlib.graders import trl
-
-        line |= further(duels, trl.names(game.task.reward_funcs))
+    logprobs = _everyones([rollout.completion.logprobs for duel in played.duels for rollout in duel])
+    line = metrics(step, duels, flat, updates, learning_rate(step, settings))
+    line |= entropy(logprobs) | own(reviews) | further(duels, reward_funcs.names(game.task.reward_funcs))
     return line, duels
+
+
+def _everyones(mine: list[T]) -> list[T]:
+    return [item for part in team().gather(mine) for item in part]
+
+
+def records(duels: Sequence[Duel], exchange: bool) -> list[Record]:
+    """One problem's duels. The rival is the draft that a challenge was paid against: without exchange, the first."""
+    found = [record(duel[0], duel[-1]) | answers(duel, exchange) for duel in duels]
+    return [own | {"rival_correct": (own if exchange else found[0])["draft"]["correct"]} for own in found]
 
 
 def answers(duel: Sequence[Rollout], exchange: bool) -> Record:
@@ -37,14 +47,12 @@ def answers(duel: Sequence[Rollout], exchange: bool) -> Record:
 
 
 def metrics(
-    step: int, duels: Sequence[Record], updates: Sequence[Updates], lr: float, group: int, pooled: bool
+    step: int, duels: Sequence[Record], groups: Sequence[list[bool] | None], updates: Sequence[Updates], lr: float
 ) -> Record:
-    """With TRL's names where they fit. `pooled`: a problem's 2N responses are one group."""
+    """With TRL's names where they fit. `groups` has the verdicts of each flat group, and None for each other."""
     sides = {role: [duel[role] for duel in duels] for role in ROLES}
     everyone = sides["draft"] + sides["challenge"]
-    pairs = [[sides[role][i : i + group] for role in ROLES] for i in range(0, len(duels), group)]
-    groups = [a + b for a, b in pairs] if pooled else [g for pair in pairs for g in pair]
-    flat = [g for g in groups if not any(r["advantage"] for r in g)]
+    flat = [verdicts for verdicts in groups if verdicts is not None]
 
     line: dict[str, float] = {"reward": fmean(r["reward"] for r in everyone)}
     for role, side in sides.items():
@@ -63,8 +71,8 @@ def metrics(
     line["well_formed"] = fmean(r["well_formed"] for r in everyone)
     line["completions/clipped_ratio"] = fmean(not r["finished"] for r in everyone)
     line["frac_reward_zero_std"] = len(flat) / len(groups)
-    line["flat/right"] = sum(all(r["correct"] for r in g) for g in flat) / len(groups)
-    line["flat/wrong"] = sum(not any(r["correct"] for r in g) for g in flat) / len(groups)
+    line["flat/right"] = sum(map(all, flat)) / len(groups)
+    line["flat/wrong"] = sum(not any(verdicts) for verdicts in flat) / len(groups)
     for player, (_, grad_norm) in updates[0].items():  # the norm is that of the averaged gradient
         line[f"loss/{player}"], line[f"grad_norm/{player}"] = fmean(u[player][0] for u in updates), grad_norm
     line["learning_rate"] = lr

@@ -3,15 +3,19 @@
 from collections import defaultdict
 from dataclasses import asdict, replace
 from itertools import groupby
+from pathlib import Path
 
 import torch
 
 import agon
-from agonlib import families, loading, plugins
+from agonlib import cards, families, loading, plugins
 from agonlib.engine import memory
 from agonlib.errors import printable
+from agonlib.loop import starts
+from agonlib.loop.study import Plan, say
 from agonlib.problems import screening, tasks
 from agonlib.settings import KEPT_BY_THE_RUN, Settings, flag
+from agonlib.store.runs import Run
 from agonlib.task import Problem, Splits, Task
 
 
@@ -104,7 +108,15 @@ def describe(settings: Settings, task: Task, arms: dict[str, agon.Arm]) -> str:
         lengths.append(len(chat.prompt(task, problem, summary, settings).ids))
         parts.append(f"The {role}'s prompt\n{chat.text(chat.turns(task, problem, summary, settings))}")
     parts += [f"Rewards of {plugins.label(name)}\n{agon.show_table(arm)}" for name, arm in arms.items()]
-    stretch = max((getattr(arm.game, "stretch", 1) for arm in arms.values()), default=1)
+    stretch = max((arm.game or agon.Game).stretch for arm in arms.values())
     longest = replace(settings, max_tokens=round(stretch * settings.max_tokens))
     needs = memory_lines(longest, max(lengths), max([2, *(arm.players for arm in arms.values())]))
     return printable("\n" + "\n\n".join([*parts, "\n".join(needs)]))
+
+
+def show(plan: Plan, out: Path | None) -> None:
+    cards.report_unused_gpu()
+    run, first = Run(out) if out else None, plan.runs[0]
+    starts.check(run, first, plan.arms[first.arm])
+    plan.check(task := tasks.task_of(first))
+    say(describe(*starts.as_begun(run, first, task), plan.arms))

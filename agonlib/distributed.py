@@ -1,19 +1,20 @@
-"""Under `torchrun`, each process plays a share of a step's problems."""
+"""Under `torchrun`, each process plays a share of a step's problems. team.py says what each method does."""
 
 import atexit
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 
 from agonlib import loading
 from agonlib.errors import UserError
-from agonlib.team import T, Team
+
+T = TypeVar("T")
 
 
-class Distributed(Team):
+class Distributed:
     def __init__(self) -> None:
         if loading.device().type == "cuda":
             torch.cuda.set_device(loading.device())

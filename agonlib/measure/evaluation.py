@@ -9,6 +9,7 @@ from tqdm.auto import tqdm
 
 from agon import Game
 from agonlib import plugins
+from agonlib.pictures import Picture
 from agonlib.player import Player
 from agonlib.rollouts import Episode, Rollout, Sampling, Stages
 from agonlib.task import Problem, Solve, Task, fingerprint, identify, ungraded
@@ -86,9 +87,8 @@ def ballots(task: Task, rollouts: Sequence[Rollout], samples: int) -> list[str]:
     return rows(marks, samples)
 
 
-def untrained(game: Game, player: Player) -> Player:
-    """The player's base, with no adapter."""
-    return type(player)("base", player.base, game.settings)
+def named(game: Game, names: list[str]) -> list[Player]:
+    return [player for name in names for player in game.players if player.name == name]
 
 
 def solvers(game: Game) -> list[Player]:
@@ -101,7 +101,7 @@ def solver(game: Game, order: Sequence[Player], sampling: Sampling) -> Solve:
     """All that a task's probes and picture get of a game."""
 
     def solve(problems: Sequence[Problem], trained: bool) -> list[Episode]:
-        lineup = order if trained else [untrained(game, player) for player in order]
+        lineup = order if trained else [game.untrained(player) for player in order]
         return list(zip(*game.answer(lineup, problems, sampling), strict=True))
 
     return solve
@@ -110,7 +110,7 @@ def solver(game: Game, order: Sequence[Player], sampling: Sampling) -> Solve:
 def baseline(game: Game, order: Sequence[Player], problems: Sequence[Problem], sampling: Sampling) -> dict[str, Any]:
     """The untrained base and pair. They are the same for every arm, so a study scores them once a seed."""
     task, settings = game.task, game.settings
-    pair = [untrained(game, order[0]), untrained(game, order[-1])]
+    pair = [game.untrained(order[0]), game.untrained(order[-1])]
     asked = tuple(
         (p, task.turns(p.text, summary, settings, settings.thinking)) for p in problems for summary in (None, "")
     )
@@ -137,8 +137,6 @@ def choose_order(game: Game) -> tuple[list[Player], dict[str, float]]:
 
 def _blanked(problems: Sequence[Problem]) -> list[Problem]:
     """The control for pictures: what is still right with a white one was never read off the picture."""
-    from agonlib.pictures import Picture
-
     white = Picture.blank()
     return [replace(problem, image=problem.image and white) for problem in problems]
 
@@ -176,7 +174,7 @@ def evaluate(game: Game, order: Sequence[Player], problems: Sequence[Problem]) -
         if arm.cascade or len(alone) > 1:
             methods = {f"{name}-{player.name}": (drafts,) for player, drafts in alone.items()}
         methods[name] = answer(order)
-        for control, stages in plugins.ask(game, "controls", order, methods[name][0], sampling).items():
+        for control, stages in game.controls(order, methods[name][0], sampling).items():
             methods[f"{name}-{control}"] = stages
         if arm.cascade and len(game.players) == 2 and game.settings.escalation:
             result["other_order"] = rows((r.right for r in answer(order[::-1])[-1]), samples)
@@ -185,3 +183,8 @@ def evaluate(game: Game, order: Sequence[Player], problems: Sequence[Problem]) -
     return result | {
         "methods": before | {method: outcome(game.task, stages, samples) for method, stages in methods.items()}
     }
+
+
+def outcomes(game: Game, step: int) -> dict[str, Any]:
+    order, validation = choose_order(game)
+    return {"step": step, "validation": validation, **evaluate(game, order, game.task.splits.test)}

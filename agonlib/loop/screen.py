@@ -7,9 +7,10 @@ from statistics import fmean
 from tqdm.auto import tqdm
 
 from agon import Game
-from agonlib.evaluation import validation_problems
-from agonlib.store import advice, checkpoints
-from agonlib.store.advice import STREAK
+from agonlib.loop import advice
+from agonlib.loop.advice import STREAK
+from agonlib.measure.evaluation import validation_problems
+from agonlib.store import checkpoints
 from agonlib.store.logs import ROLES, Record, accuracy, score, show_duel
 from agonlib.task import ungraded
 

@@ -32,7 +32,7 @@ def arguments(rollouts: Sequence[Rollout]) -> dict[str, Any]:
     return columns | {"prompts": prompts, "completions": completions, "completion_ids": ids}
 
 
-def terms(functions: Sequence[Callable[..., Any]], rollouts: Sequence[Rollout]) -> list[dict[str, float]]:
+def terms_of(functions: Sequence[Callable[..., Any]], rollouts: Sequence[Rollout]) -> list[dict[str, float]]:
     """For each rollout, what each function gives it. None means that a function does not apply."""
     found: list[dict[str, float]] = [{} for _ in rollouts]
     for name, function in zip(names(functions), functions, strict=True):

@@ -4,9 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import asdict
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from filelock import FileLock, Timeout
 from tqdm.auto import tqdm
@@ -14,53 +12,13 @@ from tqdm.auto import tqdm
 import agon
 from agonlib import plugins
 from agonlib.errors import UserError
-from agonlib.rollouts import Round, Sampling
-from agonlib.store import checkpoints, rules
-from agonlib.store.runs import CHECKPOINT, Run, listed
-from agonlib.task import Task, fingerprint, ungraded
+from agonlib.loop import finish, metrics, mirrors, starts, validation
+from agonlib.loop.screen import Screen
+from agonlib.measure import lineage
+from agonlib.rollouts import Round
+from agonlib.store import checkpoints, facts, logs, resuming
+from agonlib.store.runs import CHECKPOINT, Run
 from agonlib.team import team
-
-if TYPE_CHECKING:
-    from agonlib.store.screen import Screen
-
-
-def wording(task: Task) -> dict[str, Any]:
-    """With the prompts, all that it takes to ask a new problem, unless the task has a `withhold` of its own."""
-    withhold = getattr(task.withhold, "own", task.withhold)  # under --withhold value, it is wrapped
-    ours = {"agonlib.task": "nothing", "agonlib.graders.code": "code"}
-    befores = {problem.before or task.before for problem in task.splits.train}
-    return {
-        "instruction": task.instruction,
-        "answer_is": task.answer_is,
-        "examples": [asdict(example) for example in task.examples],
-        "before": befores.pop() if len(befores) == 1 else task.before,
-        "withhold": ours.get(getattr(withhold, "__module__", ""), "own"),
-    }
-
-
-def facts(game: agon.Game) -> dict[str, Any]:
-    """For config.json, beside the settings: what was in effect, and what resuming must find unchanged."""
-    base, splits = game.players[0].base, game.task.splits
-    parts = {"train": splits.train, "validation": splits.validation, "test": splits.test}
-    digest = fingerprint(repr([fingerprint(repr(problem)) for problem in splits.everything]))
-    return {
-        "arm": rules.of(game.arm),
-        "files": {},  # train.py names those of the user
-        "task": game.task.kind,
-        "prompts": asdict(game.task.prompts_for(game.settings)),
-        "wording": wording(game.task),
-        "graded": game.task.grade is not ungraded,
-        "pictures": any(problem.image for problem in splits.everything),  # they choose the examples
-        "problems": {name: len(part) for name, part in parts.items()} | {"digest": f"{digest:016x}"},
-        "effective": {
-            "device": base.device.type,
-            "dtype": str(base.dtype).removeprefix("torch."),
-            "token_cap": game.players[0].settings.max_tokens,
-            "stop_tokens": sorted(base.chat.stops),
-            "training": {"temperature": game.settings.temperature, "top_p": 1.0, "top_k": 0},
-            "scoring": {"temperature": Sampling.temperature, "top_p": Sampling.top_p, "top_k": 0},
-        },
-    }
 
 
 class Recorder:
@@ -69,11 +27,12 @@ class Recorder:
     Under torchrun every process calls each method, and the first alone writes.
     """
 
-    def __init__(self, run: Run, game: agon.Game, resume: bool, files: dict[str, Any], runs_to_follow: int) -> None:
-        self.run, self.game, self.resume, self.files, self.runs_to_follow = run, game, resume, files, runs_to_follow
+    def __init__(self, run: Run, game: agon.Game, start: starts.Start, runs_to_follow: int) -> None:
+        self.run, self.game, self.resume, self.files = run, game, start.resume, start.files
         self.end = game.settings.steps if game.arm.trained else 0
         every = game.settings.eval_every if game.task.splits.validation else 0
         self.validations = {*range(0, self.end, every), self.end} if every else set()  # after this many steps
+        self.screen = Screen(game, self.validations, runs_to_follow)
         self.mirror: Callable[[dict[str, Any]], None] | None = None
         self.unsaved: dict[str, Any] | None = None  # the players after the last step, if no checkpoint has them
 
@@ -93,16 +52,8 @@ class Recorder:
     def __exit__(self, kind: type[BaseException] | None, *_: Any) -> None:
         with self.stack:
             if kind is KeyboardInterrupt and self.unsaved:  # the players themselves may be half way through a step
-                from agonlib.store import restoring
-
-                step = restoring.restore(self.game.players, self.unsaved)
+                step = checkpoints.restore(self.game.players, self.unsaved)
                 checkpoints.save(self.run, self.game.players, step, self.end)
-
-    @cached_property
-    def screen(self) -> "Screen":
-        from agonlib.store.screen import Screen
-
-        return Screen(self.game, self.validations, self.runs_to_follow)
 
     def _open(self, stack: ExitStack) -> None:
         """The system frees the lock when its process dies, however it dies."""
@@ -114,47 +65,37 @@ class Recorder:
             raise UserError(
                 f"Another process is working in {run.path}: wait for it, or choose another --out."
             ) from None
-        run.check(settings, self.resume)  # again: another process may have come first
-        known = facts(self.game) | {"files": self.files}
+        resuming.check_folder(run, settings, self.resume)  # again: another process may have come first
+        known = facts.of(self.game) | {"files": self.files}
         if run.has("config.json"):
-            from agonlib.store import resuming
-
             resuming.go_on(run, settings, known)
         else:
             run.begin(settings, known)
         if not run.has(CHECKPOINT):
-            problems = listed(self.game.task, self.game.task.splits.train)
+            problems = lineage.listed(self.game.task, self.game.task.splits.train)
             if settings.init:
-                from agonlib.store import starts
-
-                problems |= starts.trained_on(Run(settings.init))
+                problems |= lineage.trained_on(Run(settings.init))
             run.write("trained_on.json", sorted(problems))
 
     def _restore(self) -> int:
         """Returns the number of steps done. The KL penalty's references get the weights that the run starts with."""
         run, game = self.run, self.game
         if resumed := run.has(CHECKPOINT):
-            from agonlib.store import restoring
-
             if game.references:
-                restoring.set_weights(game.players, restoring.read(checkpoints.snapshot(run, 0)))
+                checkpoints.set_weights(game.players, checkpoints.read(checkpoints.snapshot(run, 0)))
         elif game.settings.init and game.arm.trained:
-            from agonlib.store import starts
-
             starts.inherit(game)
-        elif cost := plugins.ask(game, "warm_up"):
+        elif cost := game.warm_up():
             team().on_first(lambda: run.write("warm_up.json", cost))
         for player, reference in game.references.items():
             reference.take_weights(player)
-        return restoring.load_checkpoint(run, game.players) if resumed else 0
+        return checkpoints.load_checkpoint(run, game.players) if resumed else 0
 
     def _begin(self, stack: ExitStack, start: int) -> None:
         run, game = self.run, self.game
         run.rewind(start)
         checkpoints.save(run, game.players, start, self.end)  # also mends what a kill left half exported
         if game.settings.log:
-            from agonlib.store import mirrors
-
             self.mirror = stack.enter_context(mirrors.opened(run, game.settings, self.history))
         began = time.monotonic()
         if start == 0 and (scores := self._validate(0)):
@@ -163,8 +104,6 @@ class Recorder:
     def _validate(self, done: int) -> dict[str, float]:
         if done not in self.validations:
             return {}
-        from agonlib.store import validation
-
         return validation.validate(self.run, self.game, done)
 
     def steps(self) -> Iterator[int]:
@@ -183,9 +122,7 @@ class Recorder:
 
     def record(self, step: int, played: Round) -> None:
         """Log the step, validate and save where that is due, and show it."""
-        from agonlib.store import logs, metrics
-
-        run, game, settings, arm = self.run, self.game, self.game.settings, self.game.arm
+        run, game, settings = self.run, self.game, self.game.settings
         line, duels = metrics.of_step(game, step, played)
         if not team().first:
             return
@@ -193,7 +130,7 @@ class Recorder:
         line |= self._validate(step + 1)
         self.history.append(line)
         run.append("metrics.jsonl", [line])
-        run.append("transcripts.jsonl", logs.transcripts(step, self.end, duels, settings.group, arm.exchange))
+        run.append("transcripts.jsonl", logs.transcripts(step, self.end, duels))
         state = checkpoints.state(game.players, step + 1)
         self.unsaved = {name: tensor.detach().to("cpu", copy=True) for name, tensor in state.items()}
         if checkpoints.due(step + 1, self.end, settings.save_every):
@@ -205,7 +142,5 @@ class Recorder:
 
     def finish(self) -> None:
         """Score the players on the test problems."""
-        from agonlib.store import finish
-
         if team().first and not self.run.finished:
             finish.score(self.run, self.game, self.end)
