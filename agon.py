@@ -241,7 +241,7 @@ class Game:
         """Who is compared with whom: a problem's N drafts, and its N challenges. Plain GRPO has one group of 2N."""
         if self.arm.plain_grpo:
             return [distinct(rollout for duel in duels for rollout in duel)]
-        return [distinct(duel.draft for duel in duels), distinct(duel.challenge for duel in duels)]
+        return [distinct(role) for role in zip(*duels, strict=True)]  # pairs -> [the drafts, the challenges]
 
     def advantages(self, rewards: Tensor) -> Tensor:
         """Step 5, for one group. [N] -> [N]."""

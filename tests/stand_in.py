@@ -60,9 +60,8 @@ class Card(TorchFunctionMode):
             return self.move(*args, **kwargs) if name == "to" else self.move(args[0], CPU)
         if name == "backward" and not self.in_backward:  # a checkpointed pass is done again there, on the card
             with self, patch.object(self, "in_backward", True):
-                return torch.autograd.graph._engine_run_backward(
-                    args, (torch.ones_like(args[0]),), False, False, (), True, True
-                )
+                slope = torch.ones_like(args[0]) if kwargs.get("gradient") is None else kwargs["gradient"]
+                return torch.autograd.graph._engine_run_backward(args, (slope,), False, False, (), True, True)
         if kwargs.get("device") is not None:
             here = torch.device(kwargs["device"]).type == "cuda"
             if here:

@@ -116,6 +116,8 @@ class Recorder:
             disable=not team().first,
             mininterval=0.1 if sys.stderr.isatty() else 10,  # a log file wants few redraws
         )
+        if hasattr(self.bar, "container"):  # in a notebook, the text would squeeze the bar to nothing
+            self.bar.container.layout.flex_flow = "row wrap"
         for step in self.bar:
             self.began = time.monotonic()
             yield step
