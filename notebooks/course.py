@@ -1,5 +1,6 @@
 """What the notebooks share: where things are, and how to show them."""
 
+import base64
 import inspect
 import math
 import textwrap
@@ -51,23 +52,27 @@ def _slider(name: str, span: Span | Choice) -> Any:
 def sliders(draw: Callable[..., Figure], **spans: Span | Choice) -> None:
     """A slider for each of `draw`'s arguments, and a button that puts them all back.
 
-    The picture is an ordinary output that the sliders redraw, so it stays where widgets do not run.
+    The picture is a widget, since a reloaded page can no longer update an ordinary output. The output also holds a
+    still copy, for where widgets do not run.
     """
     knobs = {name: _slider(name, span) for name, span in spans.items()}
     button = ipywidgets.Button(description="Reset")
+    picture = ipywidgets.Image(layout={"max_width": "100%", "align_self": "flex-start", "margin": "0"})
 
-    def drawn() -> Image:
-        return Image(plots.png(draw(**{name: knob.value for name, knob in knobs.items()})))
+    def redraw(_: Any = None) -> None:
+        picture.value = plots.png(draw(**{name: knob.value for name, knob in knobs.items()}))
 
     def reset(_: Any) -> None:
         for name, knob in knobs.items():
             knob.value = spans[name][0]
 
-    display(ipywidgets.VBox([*knobs.values(), button]))
-    picture = display(drawn(), display_id=True)
+    redraw()
     button.on_click(reset)
     for knob in knobs.values():
-        knob.observe(lambda _: picture.update(drawn()), "value")
+        knob.observe(redraw, "value")
+    live = ipywidgets.VBox([*knobs.values(), button, picture])._repr_mimebundle_()
+    still = {"image/png": base64.b64encode(picture.value).decode(), "text/plain": "A picture with sliders"}
+    display(live | still, raw=True)
 
 
 def source(*things: Any) -> None:

@@ -12,6 +12,7 @@ import tyro
 from nbclient import NotebookClient
 
 HERE = Path(__file__).resolve().parent
+WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
 def numbered(home: Path = HERE) -> list[Path]:
@@ -27,13 +28,15 @@ def set_up(notebook: Any) -> None:
 
 
 def execute(notebook: Any, folder: Path) -> None:
-    """Progress bars and widgets are dropped: GitHub shows neither, and each widget has left a still picture."""
+    """GitHub shows no widgets. Sliders leave their still picture, and progress bars are dropped."""
     NotebookClient(notebook, resources={"metadata": {"path": folder}}, record_timing=False).execute()
     notebook.metadata.pop("widgets", None)
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            still = [x for x in cell.outputs if not any("widget" in kind for kind in x.get("data", ()))]
-            cell.outputs = [output for output in still if output.get("name") != "stderr"]
+            for output in cell.outputs:
+                if "image/png" in output.get("data", ()):
+                    output.data.pop(WIDGET, None)
+            cell.outputs = [x for x in cell.outputs if WIDGET not in x.get("data", ()) and x.get("name") != "stderr"]
 
 
 def main(notebooks: tyro.conf.Positional[tuple[Path, ...]] = (), run: bool = False) -> None:

@@ -86,6 +86,13 @@ def duels(records: Mapping[str, logs.Record], numbered: bool = False) -> Figure:
     return figure
 
 
+def note(text: str) -> Figure:
+    """Words in place of duels."""
+    figure = Figure((7.4, 0.6))
+    figure.text(0.01, 0.5, text, va="center", fontsize=12)
+    return figure
+
+
 def route(problem: str, answer: str) -> Figure:
     """One answer, on a map with the cells' numbers."""
     figure, cells = Figure((3.7, 4.0)), maze.cells(answer)

@@ -7,26 +7,35 @@ import sys
 import time
 from contextlib import suppress
 
+import nbformat
 import pytest
 import reduced
 from conftest import ENV
 from selenium.common import ElementNotInteractableException, StaleElementReferenceException
-from selenium.webdriver import ActionChains
+from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
 pytest.importorskip("jupyterlab")
 
-# Notes each picture that a cell shows, as it appears: to look now and then could miss the steps of so short a run.
+# Notes each picture of the curve, as it appears: to look now and then could miss the steps of so short a run.
 WATCH = """
-window.pictures = {};
+window.curves = new Set();
 new MutationObserver(() => {
-    for (const image of document.querySelectorAll('.jp-CodeCell .jp-OutputArea img')) {
-        const code = image.closest('.jp-CodeCell').querySelector('.cm-content').textContent;
-        for (const word of ['LivePlot', 'sliders'].filter(word => code.includes(word)))
-            (pictures[word] ??= new Set()).add(image.src);
-    }
+    for (const image of document.querySelectorAll('.jp-CodeCell .jp-OutputArea img'))
+        if (image.closest('.jp-CodeCell').querySelector('.cm-content').textContent.includes('LivePlot'))
+            curves.add(image.src);
 }).observe(document.body, {childList: true, subtree: true});
+"""
+# The pixels of each picture in the sliders' cell, once they have all loaded.
+PIXELS = """
+const images = [...document.querySelector('.noUi-handle')?.closest('.jp-OutputArea').querySelectorAll('img') ?? []];
+if (!images.every(image => image.complete && image.naturalWidth)) return [];
+return images.map(image => {
+    const canvas = Object.assign(document.createElement('canvas'), {width: image.width, height: image.height});
+    canvas.getContext('2d').drawImage(image, 0, 0, image.width, image.height);
+    return canvas.toDataURL();
+});
 """
 SETTINGS = {
     "notebook-extension/tracker": {"windowingMode": "none"},  # or cells that are out of sight are not in the page
@@ -61,7 +70,7 @@ def lab(tmp_path):
             server.terminate()
 
 
-def test_lesson_0_trains_under_a_live_curve_and_its_slider_and_links_work(browser, lab):
+def test_lesson_0_trains_under_a_live_curve_and_its_slider_works_before_and_after_a_reload(browser, lab, tmp_path):
     def until(condition):
         passing = [StaleElementReferenceException, ElementNotInteractableException]
         return WebDriverWait(browser, 150, 0.2, passing).until(lambda _: condition())
@@ -73,28 +82,52 @@ def test_lesson_0_trains_under_a_live_curve_and_its_slider_and_links_work(browse
         browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", element)
         return element
 
-    def pictures(word):
-        return browser.execute_script("return pictures[arguments[0]]?.size ?? 0", word)
+    def ready():
+        return found(".jp-StatusBar-Widget, #jp-main-statusbar", "Idle") and not found("#jupyterlab-splash")
 
-    browser.set_window_size(1280, 900)
+    def choose(menu, command):
+        found(".lm-MenuBar-itemLabel", menu).click()
+        until(lambda: found(f'.lm-Menu [data-command="{command}"]')).click()
+
+    def pictures():
+        return browser.execute_script(PIXELS)
+
+    def move_and_reset():
+        (first,) = until(pictures)
+        ActionChains(browser).drag_and_drop_by_offset(shown(found(".noUi-handle")), 30, 0).perform()
+        until(lambda: pictures() not in ([], [first]))
+        assert int(found(".widget-readout").text) > 20 and len(pictures()) == 1
+        shown(found(".jupyter-button", "Reset")).click()
+        until(lambda: found(".widget-readout").text == "20" and pictures() == [first])
+
+    def saved_sliders():
+        with suppress(OSError, ValueError):  # it is being written
+            notebook = nbformat.read(tmp_path / "course" / "notebooks" / "0_first_run.ipynb", 4)
+            return next(cell.outputs for cell in notebook.cells if "course.sliders(" in cell.source)
+
+    browser.set_window_size(1280, 800)
     browser.get(lab)
-    until(lambda: found(".jp-StatusBar-Widget, #jp-main-statusbar", "Idle") and not found("#jupyterlab-splash"))
+    until(ready)
     browser.execute_script(WATCH)
-    found(".lm-MenuBar-itemLabel", "Run").click()
-    until(lambda: found('[data-command="runmenu:run-all"]')).click()
+    choose("Run", "runmenu:run-all")
 
     failed = '[data-mime-type="application/vnd.jupyter.error"], .jp-OutputArea .ansi-red-fg'
-    until(lambda: pictures("sliders") or found(failed))
+    until(lambda: pictures() or found(failed))
     assert not found(failed), found(".jp-Notebook").text
-    assert pictures("LivePlot") >= 3  # it was redrawn as the steps went by
+    assert browser.execute_script("return curves.size") >= 3  # it was redrawn as the steps went by
     assert found(".progress-bar-success") and not found(".progress-bar-danger")
+    move_and_reset()
 
-    handle = shown(until(lambda: found(".noUi-handle")))
-    ActionChains(browser).drag_and_drop_by_offset(handle, 60, 0).perform()
-    until(lambda: pictures("sliders") == 2)
-    assert int(found(".widget-readout").text) > 20
-    shown(found(".jupyter-button", "Reset")).click()
-    until(lambda: found(".widget-readout").text == "20")
+    choose("File", "docmanager:save")
+    assert ["image/png" in output.data for output in until(saved_sliders)] == [True]  # what GitHub shows
+    until(lambda: not found(".lm-TabBar-tab.jp-mod-dirty"))
+    browser.refresh()
+    until(ready)
+    move_and_reset()
+
+    duels = found(".widget-image").size["height"]
+    shown(found(".widget-readout")).send_keys(Keys.CONTROL, "a", Keys.NULL, "54", Keys.ENTER)  # the goal
+    until(lambda: 0 < found(".widget-image").size["height"] < duels / 3)  # a line of text in place of the maps
 
     shown(found(".jp-RenderedMarkdown a", "agon.py")).click()
     until(lambda: found(".jp-FileEditor", "two policies learn to reason by competing") or found(".jp-Dialog"))
