@@ -88,7 +88,7 @@ def test_each_file_of_a_mixed_folder_costs_only_its_own_row(mixed):
         "Copy of hw (2).ipynb.txt": ("graded", "16"),
         "blank.ipynb": ("graded, with no name", "0"),
         "pasted.ipynb": ("graded", "0"),
-        "'=wrong.ipynb": ("graded", "9"),
+        "'=wrong.ipynb": ("graded", "11"),
         "loop.ipynb": ("graded", "12"),
         "hang.ipynb": ("stopped", "0"),
         "crash.ipynb": ("stopped", "0"),
@@ -106,7 +106,7 @@ def test_each_file_of_a_mixed_folder_costs_only_its_own_row(mixed):
 
 def test_a_failure_costs_the_questions_that_need_it_and_the_feedback_says_why(mixed):
     wrong = mixed["'=wrong.ipynb"]
-    assert [wrong[question] for question in QUESTIONS] == ["0", "0", "3", "2", "4"]
+    assert [wrong[question] for question in QUESTIONS] == ["0", "2", "3", "2", "4"]
     assert all(word in wrong["feedback"] for word in ("NameError", "SyntaxError", "its sign is"))
     assert "stopped after too long" in mixed["loop.ipynb"]["feedback"]
     assert "Cannot allocate memory" in mixed["memory.ipynb"]["feedback"]

@@ -62,7 +62,7 @@ def test_other_right_designs_pass_and_a_table_that_pays_for_spoiling_does_not(qu
 
 
 def test_the_loss_and_its_gradient_agree_with_agon_where_the_variants_meet(questions):
-    *logps, _, mask, _, beta = questions["loss_gradient"].calls[-1]
+    *logps, _, mask, _, beta = next(call for call in questions["loss_gradient"].calls if len(call[0]) == 3 and call[6])
     advantage = np.array([1.0, -0.5, 2.0])
     call = *logps, advantage, mask, np.array([0.2, 0.2]), beta
     logp, old, ref = (torch.tensor(x, requires_grad=True) for x in logps)

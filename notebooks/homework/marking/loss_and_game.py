@@ -1,5 +1,6 @@
 """Homework 1: the solutions, some likely mistakes, and the inputs on which a student's functions are tried."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy import ndarray as Array
 from numpy.random import Generator
 
-from notebooks.homework.marking.questions import Call, Case, Function, Question, compared
+from notebooks.homework.marking.questions import Call, Case, Either, Function, Line, Question, compared
 
 SHEET = "1_the_loss_and_the_game.ipynb"
 TRIES = range(5)
@@ -109,41 +110,77 @@ MISTAKES: dict[str, dict[str, Function]] = {
 
 
 def _groups(rng: Generator) -> Array:
-    return rng.choice(30, (2, rng.integers(3, 6)), replace=False) / 10
+    return (1 + rng.choice(30, (2, rng.integers(3, 6)), replace=False)) / 10
+
+
+def _lone_groups(rng: Generator) -> list[Array]:
+    """One group a call. No reward is its group's mean, so that a result can be divided by."""
+    return [rng.choice([0.1, 0.4, 1.2, 1.9, 3.3], (1, rng.integers(3, 6)), replace=False) for _ in TRIES]
+
+
+def _rounded(rng: Generator) -> float:
+    """The spread of three of these is not quite 0."""
+    return rng.choice([value for value in np.arange(1, 100) / 100 if np.full(3, value).std() > 0])
 
 
 def _awkward_groups(rng: Generator) -> list[Array]:
     flat, ungraded, mixed = _groups(rng), _groups(rng), rng.uniform(0, 3, (5, 4)).round(2)
     flat[0] = 2
     ungraded[1, rng.integers(3)] = np.nan
-    rounded = [value for value in np.arange(1, 100) / 100 if np.full(3, value).std() > 0]  # the spread is not quite 0
-    mixed[0], mixed[1], mixed[2, 1:], mixed[3, 1] = rng.choice(rounded), np.nan, np.nan, np.nan
+    mixed[0], mixed[1], mixed[2, 1:], mixed[3, 1] = _rounded(rng), np.nan, np.nan, np.nan
     mixed[0, 0] = np.nan
-    return [flat, ungraded, mixed]
+    nearly_flat = np.eye(4) * rng.choice([-2.0, 2.0, 3.0], 4)
+    return [flat, ungraded, mixed, nearly_flat]
+
+
+def _awkward_beside_plain(rng: Generator, baseline: str, scale: bool) -> Case:
+    """An ungraded response leaves the others' advantages as they were, whatever those were. A flat group has none."""
+    groups = _lone_groups(rng)
+    flat = [np.full((1, 3), _rounded(rng)), np.full((1, 1), 2.0)]
+    return Case(
+        [(np.append(rewards, [[np.nan]], 1), baseline, scale) for rewards in groups + flat],
+        beside=[(rewards, baseline, scale) for rewards in groups + groups[:2]],
+        relation=lambda result, plain: result / plain[0, 0],
+    )
 
 
 def _advantages_question(rng: Generator) -> Question:
     def case(baseline: str, scale: bool, *given: Case) -> Case:
         return Case([(_groups(rng), baseline, scale) for _ in TRIES], given)
 
-    mean, mean_scaled, others = case("mean", False), case("mean", True), case("others", False)
-    others_scaled = case("others", True, mean_scaled)
+    mean, mean_scaled = case("mean", False), case("mean", True)
+    others, others_scaled = case("others", False, mean), case("others", True, mean_scaled)
+    plain = mean, mean_scaled, others, others_scaled
+    modes = [one.calls[0][1:] for one in plain]
+    groups = _lone_groups(rng)
+    with_others, with_mean = ([(rewards, baseline, False) for rewards in groups] for baseline in ("others", "mean"))
+    over_mean = Case(with_others, beside=with_mean, relation=np.divide)
     awkward = [
-        Case([(rewards, *plain.calls[0][1:]) for rewards in _awkward_groups(rng)], [plain])
-        for plain in (mean, mean_scaled, others, others_scaled)
+        Case([(rewards, *mode) for rewards in _awkward_groups(rng)], [one])
+        for one, mode in zip(plain, modes, strict=True)
     ]
     return compared(
         "1.1",
         advantages,
         MISTAKES["advantages"],
-        (1, "the mean as the baseline, and the spread", [mean, mean_scaled]),
-        (1, "the others as the baseline", [others, others_scaled]),
-        (1, "flat groups and ungraded responses", awkward),
+        Line(1, "the mean as the baseline, and the spread", [mean, mean_scaled]),
+        Line(
+            1,
+            "the others as the baseline",
+            [others, others_scaled],
+            Either([replace(others, given=()), replace(others_scaled, given=()), over_mean]),
+        ),
+        Line(
+            1,
+            "flat groups and ungraded responses",
+            awkward,
+            Either([_awkward_beside_plain(rng, *mode) for mode in modes]),
+        ),
     )
 
 
-# 1.2 and 1.3. On a single token every average is the same, and there is no padding. With an advantage of 0 only the KL
-# term is left, and with a beta of 0 only the policy term.
+# 1.2 and 1.3. On a single token every average is the same, and there is no padding. The policy term is tried where
+# both beta and the gap are 0. The KL term is what beta adds to a result.
 
 
 def _clip(rng: Generator) -> Array:
@@ -152,7 +189,7 @@ def _clip(rng: Generator) -> Array:
 
 def _token(rng: Generator, log_ratio: float, advantage: float, beta: float) -> Call:
     """The arguments that `loss` and `loss_gradient` share, for one response of one token."""
-    logp, gap = rng.uniform(-4, -2), rng.choice([-1, 1]) * rng.uniform(0.3, 1)
+    logp, gap = rng.uniform(-4, -2), rng.choice([-1, 1]) * rng.uniform(0.3, 1) if beta else 0
     logps = [np.array([[x]]).round(2) for x in (logp, logp - log_ratio, logp + gap)]
     return *logps, np.array([advantage]).round(2), np.array([[True]]), _clip(rng), round(beta, 2)
 
@@ -163,105 +200,134 @@ def _policy_tokens(rng: Generator) -> list[Call]:
     return [_token(rng, log_ratio, sign * rng.uniform(0.5, 2), 0) for log_ratio in log_ratios for sign in (1, -1)]
 
 
-def _kl_tokens(rng: Generator, with_policy: bool) -> list[Call]:
-    sizes = rng.uniform(0.5, 2, len(TRIES)) if with_policy else np.zeros(len(TRIES))
-    return [_token(rng, rng.normal(0, 0.4), advantage, rng.uniform(0.1, 0.5)) for advantage in sizes]
+def _kl_tokens(rng: Generator) -> list[Call]:
+    """With no advantage, and then with each sign of it, inside the clip and beyond."""
+    situations = (0.3, 0), (0.06, 1), (-0.06, -1), (0.6, 1), (-0.6, -1)
+    return [_token(rng, ratio, sign * rng.uniform(0.5, 2), rng.uniform(0.1, 0.5)) for ratio, sign in situations]
 
 
 def _batch(rng: Generator, term: str) -> Call:
     """Responses of unequal lengths, in which only the "policy" term or only the "kl" term is not 0."""
     tokens = rng.integers(4, 6)
     mask = np.arange(tokens) < rng.permutation(tokens)[:3, None] + 1
-    logp = rng.uniform(-4, -2, mask.shape)
-    logps = [x.round(2) for x in (logp, logp + rng.normal(0, 0.4, mask.shape), logp + rng.normal(0, 0.5, mask.shape))]
+    logp = rng.uniform(-4, -2, mask.shape).round(2)
+    old_logp, ref_logp = (logp + rng.normal(0, 0.5, (2, *mask.shape))).round(2)
     if term == "policy":
-        return *logps, rng.normal(size=3).round(2), mask, _clip(rng), 0.0
-    return *logps, np.zeros(3), mask, _clip(rng), round(rng.uniform(0.1, 0.5), 2)
+        advantage = rng.permutation([1, 1, -1]) * rng.uniform(0.5, 2, 3).round(2)
+        return logp, old_logp, logp, advantage, mask, _clip(rng), 0.0
+    return logp, old_logp, ref_logp, np.zeros(3), mask, _clip(rng), round(rng.uniform(0.1, 0.5), 2)
 
 
-def _padded_with_nan(call: Call) -> Call:
-    """The same call, with one more column of padding, and NaN in all of the padding."""
+def _padded_harmlessly(call: Call) -> Call:
+    """The padding's loss is 0, so that it does no harm to add it in."""
+    logp, old_logp, ref_logp, advantage, mask, *others = call
+    return np.where(mask, logp, -30), old_logp, np.where(mask, ref_logp, -30), np.abs(advantage), mask, *others
+
+
+def _padded_with(filling: float, call: Call) -> Call:
+    """The same call, with one more column of padding, and `filling` in all of the padding."""
     logp, old_logp, ref_logp, advantage, mask, *others = call
     mask = np.pad(mask, ((0, 0), (0, 1)))
-    logps = [np.where(mask, np.pad(x, ((0, 0), (0, 1))), np.nan) for x in (logp, old_logp, ref_logp)]
+    logps = [np.where(mask, np.pad(x, ((0, 0), (0, 1))), filling) for x in (logp, old_logp, ref_logp)]
     return *logps, advantage, mask, *others
 
 
-def _is_a_number(result: Array, call: Call) -> Array:
-    return np.isfinite(result).astype(float)
+def _of_term(term: str, calls: Sequence[Call], *given: Case | Either) -> Case:
+    without_kl = [(*call[:6], 0.0, *call[7:]) for call in calls]
+    return Case(calls, given, beside=without_kl if term == "kl" else ())
 
 
-def _terms(rng: Generator, *average: str) -> tuple[Case, Case, Case]:
-    """On single tokens: the policy term, the KL term, and the two together."""
-    policy = Case([(*call, *average) for call in _policy_tokens(rng)])
-    kl = Case([(*call, *average) for call in _kl_tokens(rng, with_policy=False)])
-    both = Case([(*call, *average) for call in _kl_tokens(rng, with_policy=True)], [policy])
-    return policy, kl, both
+def _terms(rng: Generator, endings: Sequence[Call]) -> tuple[Either, Either, Either]:
+    """On single tokens, under any of these last arguments: the policy term, the KL term, and the two together."""
+    policy_tokens, kl_tokens = _policy_tokens(rng), _kl_tokens(rng)
+    policy = Either([Case([call + end for call in policy_tokens]) for end in endings])
+    kl = Either([_of_term("kl", [call + end for call in kl_tokens]) for end in endings])
+    return policy, kl, Either([Case(case.calls) for case in kl.cases], [policy])
+
+
+def _beside_one_token(rng: Generator, endings: Sequence[Call]) -> Case:
+    """For a student with neither term right: a batch whose ratios are all 1, as a multiple of one such token."""
+    logp, _, _, advantage, *others = _batch(rng, "policy")
+    batch, token = (logp, logp, logp, np.abs(advantage), *others), _token(rng, 0, 1, 0)
+    return Case([batch + end for end in endings], beside=[token + end for end in endings], relation=np.divide)
 
 
 def _loss_question(rng: Generator) -> Question:
-    policy, kl, both = _terms(rng, "token")
-    averages = [
-        Case([(*_batch(rng, term), average) for _ in TRIES], [alone])
-        for average in AVERAGES
-        for term, alone in (("policy", policy), ("kl", kl))
+    endings = [(average,) for average in AVERAGES]
+    policy, kl, both = _terms(rng, endings)
+    averages, padding = [], []
+    for end in endings:
+        for term, alone in ("policy", policy), ("kl", kl):
+            calls = [_batch(rng, term) + end for _ in range(3)]
+            plain = _of_term(term, [_padded_harmlessly(call) for call in calls], alone)
+            with_nan = _of_term(term, [_padded_with(np.nan, call) for call in plain.calls], plain)
+            averages += [plain, _of_term(term, calls, alone, with_nan)]  # np.nansum alone is no mask
+            padding.append(with_nan)
+    relative, token = _beside_one_token(rng, endings), _kl_tokens(rng)[1]
+    nan_as_any_padding = [
+        Case([_padded_with(np.nan, token + end)], beside=[_padded_with(-1, token + end)], relation=np.divide)
+        for end in endings
     ]
-    padding = [Case([_padded_with_nan(call) for call in plain.calls], [plain]) for plain in averages]
-    for alone in policy, kl:  # for a student with no average right
-        calls = [_padded_with_nan(call) for call in alone.calls]
-        padding.append(Case(calls, [alone], _is_a_number))
     return compared(
         "1.2",
         loss,
         MISTAKES["loss"],
-        (1, "the policy term and its clip", [policy]),
-        (1, "the KL term", [kl, both]),
-        (1, "the three averages", averages),
-        (1, "padding that holds NaN", padding),
+        Line(1, "the policy term and its clip", [policy]),
+        Line(1, "the KL term", [both, kl]),
+        Line(1, "the three averages", averages, relative),
+        Line(
+            1,
+            "padding that holds NaN",
+            padding,
+            Either(nan_as_any_padding, [Either([*policy.cases, *kl.cases, relative])]),  # so that no constant earns it
+        ),
     )
 
 
 def _gradient_question(rng: Generator) -> Question:
-    policy, kl, both = _terms(rng)
-    batches = [Case([_batch(rng, term) for _ in TRIES], [alone]) for term, alone in (("policy", policy), ("kl", kl))]
+    policy, kl, both = _terms(rng, [()])
+    terms = ("policy", policy), ("kl", kl)
+    batches = [_of_term(term, [_batch(rng, term) for _ in TRIES], alone) for term, alone in terms]
     return compared(
         "1.3",
         loss_gradient,
         MISTAKES["loss_gradient"],
-        (1, "the policy term and its clip", [policy]),
-        (1, "the KL term", [kl, both]),
-        (1, "the average over tokens, and 0 on the padding", batches),
+        Line(1, "the policy term and its clip", [policy]),
+        Line(1, "the KL term", [both, kl]),
+        Line(1, "the average over tokens, and 0 on the padding", batches, _beside_one_token(rng, [()])),
     )
 
 
 # 1.4
 
+# Whether the draft is right, whether the challenge is, and how much longer the challenge is.
+DUELS = (0, 0, -2), (0, 1, -2), (1, 0, -2), (1, 1, -2), (1, 1, 0), (1, 1, 2)
+WITHOUT_EXTRAS = (0, 0, 2), (0, 1, 2), (1, 1, 2)  # in which neither the penalty nor the tiebreak is due
 
-def _duels(rng: Generator, basics: bool, extras: bool) -> Call:
-    """Each of the four outcomes, and both right three times: with a shorter, an equal and a longer challenge."""
-    right = np.array([[0, 0, 1, 1, 1, 1], [0, 1, 0, 1, 1, 1]])
-    length = np.array([[7, 7, 7, 7, 7, 7], [5, 5, 5, 5, 7, 9]]) + rng.integers(20)
-    order = rng.permutation(6)
-    right, length = (x[:, order].reshape(2, 2, 3) for x in (right, length))
-    bonus, penalty, tiebreak = rng.uniform(0.2, 2, 3).round(2).tolist()
-    formed = rng.integers(2, size=right.shape)
-    if not basics:
-        formed, bonus = np.zeros_like(formed), 0.0
-    if not extras:
-        penalty = tiebreak = 0.0
-    return right, formed, length, bonus, penalty, tiebreak
+
+def _duels(rng: Generator, kinds: Sequence[tuple[int, int, int]]) -> Call:
+    """The three arrays, for six duels of these kinds."""
+    a, b, longer = rng.permutation(np.resize(kinds, (6, 3))).T.reshape(3, 2, 3)
+    return np.stack([a, b]), rng.integers(2, size=(2, 2, 3)), np.stack([0 * longer, longer]) + rng.integers(7, 27)
 
 
 def _rewards_question(rng: Generator) -> Question:
-    basics = Case([_duels(rng, basics=True, extras=False) for _ in TRIES])
-    extras = Case([_duels(rng, basics=False, extras=True) for _ in TRIES])
-    together = Case([_duels(rng, basics=True, extras=True) for _ in TRIES], [basics])
+    def weights(count: int) -> list[float]:
+        return rng.uniform(0.2, 2, count).round(2).tolist()
+
+    # In whole numbers, so that an array of integers is charged to the line that has the halves.
+    bare = [(right, 0 * formed, length, 0.0) for right, formed, length in (_duels(rng, DUELS) for _ in TRIES)]
+    whole = [(*call, *rng.permutation([2.0, 3.0, 5.0])[:2].tolist()) for call in bare]
+    extras = Case(whole, beside=[(*call, 0.0, 0.0) for call in bare])
+    basics = Case([(*_duels(rng, WITHOUT_EXTRAS), *weights(1), 0.0, 0.0) for _ in TRIES])
+    basics_anywhere = Case([(*_duels(rng, DUELS), *weights(1), 0.0, 0.0) for _ in TRIES], [extras])
+    together = Case([(*_duels(rng, DUELS), *weights(3)) for _ in TRIES], [basics, basics_anywhere])
     return compared(
         "1.4",
         duel_rewards,
         MISTAKES["duel_rewards"],
-        (1, "correctness, format and the bonus", [basics]),
-        (1, "the penalty and the tiebreak", [extras, together]),
+        Line(1, "correctness, format and the bonus", [basics, basics_anywhere]),
+        Line(1, "the penalty and the tiebreak", [together, extras]),
     )
 
 
@@ -280,8 +346,10 @@ def _twins(rng: Generator, flat: str = "none") -> Call:
     logits, step, right, bonus, lr = _step(rng, 2, 0)
     if flat == "some":
         right[0, 0], right[1, 1] = rng.integers(2), 0
+    elif flat == "challenges":
+        right[1] = 0
     elif flat == "all":
-        right[:] = rng.integers(2, size=(2, 2, 1))
+        right[0], right[1] = [[0], [1]], rng.integers(2, size=(2, 1))  # so that every skill is used
     return logits[[0, 0]], step, right, bonus, lr
 
 
@@ -290,7 +358,12 @@ def _ring(rng: Generator) -> list[Call]:
     return [_step(rng, players, start + turn) for players in (2, 3, 4) for turn in range(players)]
 
 
-def _role_cases(rng: Generator, skills: slice) -> tuple[list[Case], list[Case], list[Case]]:
+def _from_zero(calls: Sequence[Call]) -> list[Call]:
+    """For asking only who moved. The logits are also their change, and no random duel can cancel a move."""
+    return [(np.zeros_like(logits), step, right[..., :3], *others) for logits, step, right, *others in calls]
+
+
+def _role_cases(rng: Generator, skills: slice) -> tuple[list[Case], list[Case], list[Case | Either]]:
     """For the role that uses these skills: the cases of its update, of who plays it, and of its flat groups."""
 
     def by_player(result: Array, call: Call) -> Array:
@@ -300,17 +373,19 @@ def _role_cases(rng: Generator, skills: slice) -> tuple[list[Case], list[Case], 
         return by_player(result, call).sum(0)
 
     def who_moved(result: Array, call: Call) -> Array:
-        return (np.abs(by_player(result, call)) > 1e-7).any(1).astype(float)
+        return 1.0 - (np.abs(by_player(result, call)) < 1e-7).all(1)  # NaN is a move
 
     def any_moved(result: Array, call: Call) -> Array:
         return who_moved(result, call).max()
 
-    moves = Case([_twins(rng) for _ in TRIES], view=any_moved)
+    moves = Case(_from_zero([_twins(rng) for _ in TRIES]), view=any_moved)
     update = Case([_twins(rng) for _ in TRIES], view=whoever_played)
-    roles = [Case(_ring(rng), [moves], who_moved), Case(_ring(rng), [update], by_player)]
+    roles = [Case(_ring(rng), [update], by_player), Case(_from_zero(_ring(rng)), [moves], who_moved)]
     some_flat = Case([_twins(rng, "some") for _ in TRIES], [update], whoever_played)
-    all_flat = Case([_twins(rng, "all") for _ in TRIES], [moves], whoever_played)
-    return [update, moves], roles, [some_flat, all_flat]
+    kinds = "all", "challenges"  # a mean over the responses that used a skill is NaN where all drafts are alike
+    mixtures = [[_twins(rng, flat) for flat in rng.permutation([kind, "none"] * 5)] for kind in kinds]
+    flat_stays = Either([Case(_from_zero(calls), view=any_moved) for calls in mixtures], [moves])
+    return [update], roles, [some_flat, flat_stays]
 
 
 def _lent_advantages() -> Function:
@@ -334,10 +409,10 @@ def _step_question(rng: Generator) -> Question:
         "1.5",
         game_step,
         MISTAKES["game_step"],
-        (1, "the drafter's update", drafter),
-        (1, "the challenger's update", challenger),
-        (1, "the roles, at any step and in any ring", who_drafts + who_challenges),
-        (1, "flat groups", flat_drafts + flat_challenges),
+        Line(1, "the drafter's update", drafter),
+        Line(1, "the challenger's update", challenger),
+        Line(1, "the roles, at any step and in any ring", who_drafts + who_challenges),
+        Line(1, "flat groups", flat_drafts + flat_challenges),
     )
     return replace(question, lent=_lent_advantages())
 

@@ -12,7 +12,9 @@ from notebooks.homework import lab
 from notebooks.homework.marking.questions import (
     Call,
     Case,
+    Either,
     Function,
+    Line,
     Part,
     Question,
     Values,
@@ -120,31 +122,48 @@ def _design(seeds: list[int]) -> Question:
     return Question("3.2", my_table, [()], parts, dict.fromkeys(MISTAKES["my_table"], only_a_bonus))
 
 
-def _exact_scores(rng: Generator) -> Call:
+def _exact_scores(rng: Generator, seeds: int) -> Call:
     """Whole numbers, in a count that is a power of two, so that no mean is rounded. No other way ties the observed."""
-    seeds = rng.choice([4, 8])
     gaps = rng.permutation(2 ** np.arange(seeds)) * rng.permutation([-1, 1, *rng.choice([-1, 1], seeds - 2)])
     y = rng.integers(200, 600, seeds).astype(float)
     return y + gaps, y
 
 
-def _tied_scores(rng: Generator, level: bool) -> Call:
-    """Scores whose ties a rounding error breaks. Where the two methods are `level`, either may be called the better."""
+def _tied_scores(rng: Generator) -> tuple[Call, Call, Call]:
+    """Scores whose ties rounding breaks both ways. Then the same in whole numbers, and with the ties truly broken."""
     while True:
-        theirs = rng.integers(30, 60, rng.integers(5, 8))
-        ours = rng.permutation(theirs) if level else theirs + rng.integers(-2, 4, len(theirs))
+        seeds = int(rng.integers(5, 8))
+        theirs = rng.integers(30, 60, seeds).astype(float)
+        ours = theirs + rng.choice([-2, -1, 1, 2, 3], seeds)
         x, y = ours / 100, theirs / 100
-        means = (np.array(list(itertools.product((1, -1), repeat=len(x)))) * (x - y)).mean(1)
-        if (means >= means[0]).mean() != p_value(x, y):
-            return x, y
+        nudged = x + rng.normal(0, 1e-5, seeds)
+        signs = np.array(list(itertools.product((1, -1), repeat=seeds)))
+        tying = signs[signs @ (ours - theirs) == (ours - theirs).sum()]
+        rounded, broken = ((tying * (one - y)).mean(1) for one in (x, nudged))
+        split = rounded.min() < rounded[0] < rounded.max() and broken.min() + 1e-6 < broken[0] < broken.max() - 1e-6
+        if split and ours.sum() != theirs.sum():
+            return (x, y), (ours, theirs), (nudged, y)
 
 
 def _luck(rng: Generator) -> Question:
-    exact = Case([_exact_scores(rng) for _ in range(6)])
-    level = Case([_tied_scores(rng, level=True) for _ in range(6)])
-    tied = Case([_tied_scores(rng, level=False) for _ in range(6)], [exact])
-    lines = (1, "scores that all differ", [exact]), (1, "rounded scores, with ties", [level, tied])
-    return compared("3.3", p_value, MISTAKES["p_value"], *lines)
+    exact = Case([_exact_scores(rng, seeds) for seeds in (4, 8) * 3])
+    # Leaving out the observed way, which ties itself, lowers every result alike. It is charged to the ties.
+    counted = Either([exact, Case(exact.calls, beside=[(y, x) for x, y in exact.calls])])
+    tied, whole, broken = zip(*(_tied_scores(rng) for _ in range(6)), strict=True)
+    # However the ways are counted, rounding must change nothing, and a tie that is truly broken must.
+    mixed = rng.permutation(12)
+    sees_ties = Case(
+        [(tied + broken)[i] for i in mixed],
+        beside=[(whole + whole)[i] for i in mixed],
+        relation=lambda one, other: abs(one - other) > 1e-3,
+    )
+    return compared(
+        "3.3",
+        p_value,
+        MISTAKES["p_value"],
+        Line(1, "scores that all differ", [counted]),
+        Line(1, "rounded scores, with ties", [Case(tied, [counted])], sees_ties),
+    )
 
 
 def _p_values(rng: Generator, tests: int, over: Sequence[int]) -> tuple[Array, float]:
@@ -165,11 +184,26 @@ def _several(rng: Generator) -> Question:
         p_values[:place] /= 100
         return p_values, level
 
-    rising = Case([shuffled(tests, range(passing, tests)) for tests in (3, 4, 6) for passing in (1, tests - 1, tests)])
-    stopping = Case([one_failure(int(rng.integers(4, 8)), place) for place in (1, 0, 2)])
+    def passes_after_a_failure(passed: Array, call: Call) -> Array:
+        return np.array((np.diff(passed) > 0).any())
+
+    sizes = [(tests, range(passing, tests)) for tests in (3, 4, 6) for passing in (1, tests - 1, tests)]
+    on_the_bar = rng.permutation([1 / 64, 1 / 64, 1 / 32, 1 / 16]), 1 / 16  # no rounding touches these
+    rising = Case([*(shuffled(*size) for size in sizes), on_the_bar])
+    rising_in_order = Case([_p_values(rng, *size) for size in sizes])
+    stopping = Case([one_failure(int(rng.integers(4, 8)), place) for place in (1, 0, 2)], [rising_in_order])
     both = Case([shuffled(tests, [place]) for tests in (4, 5, 6) for place in (0, 2)], [rising])
-    lines = (1, "the rising bar, and the order given", [rising]), (1, "stopping at the first failure", [stopping, both])
-    return compared("3.4", holm, MISTAKES["holm"], *lines)
+    # Wherever the bars lie, some of these nearly equal p-values straddle them.
+    has_bars = Case([(np.full(rng.integers(3, 9), p), 0.05) for p in (1e-6, 0.9)])
+    nearly_equal = [(p + np.arange(4) / 1e5, 0.05) for p in (0.011, 0.014, 0.02, 0.03, 0.06, 0.12)]
+    stops = Case(nearly_equal, [has_bars], passes_after_a_failure)
+    return compared(
+        "3.4",
+        holm,
+        MISTAKES["holm"],
+        Line(1, "the rising bar, and the order given", [rising]),
+        Line(1, "stopping at the first failure", [stopping, both], stops),
+    )
 
 
 def questions(rng: Generator) -> list[Question]:

@@ -100,7 +100,9 @@ def _misnamed(run: str, cause: str, values: Values) -> str | None:
 def _missed(bug: str, truth: list[str], values: Values) -> str | None:
     accused = [cause for cause, value in zip(truth, values, strict=True) if _word(value) == bug]
     found, others = accused.count(bug), len(accused) - accused.count(bug)
-    if found >= RUNS_A_CAUSE - 1 and others <= 1:
+    # A bug that is mistaken for this one in two runs or more loses its own point, and is not charged here again.
+    mistaken = max(accused.count(other) for other in BUGS if other != bug)
+    if found >= RUNS_A_CAUSE - 1 and others - (mistaken if mistaken > 1 else 0) <= 1:
         return None
     return f"It was named in {found} of its {RUNS_A_CAUSE} runs, and in {others} of the others."
 
