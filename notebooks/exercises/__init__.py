@@ -1,11 +1,12 @@
 """`check(your_function)` tries an exercise's answer on several inputs, and shows the first that goes wrong.
 
 There are no solutions here. Each lesson's checks are a file in this folder. Their cases go from the plainest to the
-hardest, each adding one thing, so that a hint is about the thing that the failing case added.
+hardest, each adding one thing, so that a hint is about the thing that the failing case added. Where one case can fail
+in several ways, what came back chooses the hint.
 """
 
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any
 
@@ -42,11 +43,6 @@ def verdict(answer: Answer) -> str:
 def exercise(test: Callable[[Answer], None]) -> Callable[[Answer], None]:
     CHECKS[test.__name__] = test
     return test
-
-
-def need(condition: Any, hint: str) -> None:
-    if not condition:
-        raise Hint(hint)
 
 
 def plain(value: Any) -> Any:
@@ -104,7 +100,19 @@ def call(answer: Answer, *arguments: Any) -> tuple[str, Any]:
         raise Hint(f"It raised {type(error).__name__}: {error}\n  tried   {tried}") from error
 
 
-def expect(answer: Answer, arguments: tuple[Any, ...], wanted: Any, hint: str, may_be_none: bool = False) -> None:
+def hint_for(got: Any, slips: Mapping[str, Any] | None, otherwise: str) -> str:
+    """`slips` has the hints for some known slips, each with what that slip returns."""
+    return next((hint for hint, result in (slips or {}).items() if close(got, result)), otherwise)
+
+
+def expect(
+    answer: Answer,
+    arguments: tuple[Any, ...],
+    wanted: Any,
+    hint: str,
+    slips: Mapping[str, Any] | None = None,
+    may_be_none: bool = False,
+) -> None:
     tried, got = call(answer, *arguments)
     if isinstance(wanted, bool):
         same = bool(got) == wanted  # a match or None will do
@@ -119,7 +127,7 @@ def expect(answer: Answer, arguments: tuple[Any, ...], wanted: Any, hint: str, m
     else:
         same = close(got, wanted)
     if not same:
-        raise differs(tried, got, wanted, hint)
+        raise differs(tried, got, wanted, hint_for(got, slips, hint))
 
 
 for _lesson in pkgutil.iter_modules(__path__):

@@ -18,6 +18,7 @@ def nf4_round(answer: Answer) -> None:
         ("one block", block, "Divide by the scale, take the nearest level, and multiply the scale back in."),
         ("a block whose largest weight is negative", -block, "The scale is a magnitude."),
         ("4 rows of 128 weights", several, "Each block of 64 consecutive weights has a scale of its own."),
+        ("32 rows of 10 weights", torch.randn(32, 10, generator=generator), "A block runs on into the next rows."),
     ):
         packed, state = quantize_4bit(weights, blocksize=64, quant_type="nf4")
         got, wanted = answer(weights.clone(), state.code), dequantize_4bit(packed, state)
@@ -62,6 +63,7 @@ def lora_parameters(answer: Answer) -> None:
     expect(answer, ([(128, 512)], 16), 10240, hint)
     expect(answer, ([(7, 3)], 2), 20, hint)
     expect(answer, ([(10, 30), (30, 10), (5, 5)], 2), 180, "Add up the layers.")
+    expect(answer, ([(4, 4), (4, 4), (4, 12)], 8), 256, "Layers of the same shape each have their own matrices.")
 
 
 @exercise
@@ -103,9 +105,18 @@ def backward_for_a(answer: Answer) -> None:
     norm = sum(grad.square().sum().item() for _, grad in moving) ** 0.5
     for parameter, grad in moving:
         parameter.data -= 0.003 * grad / max(norm, 1e-3)  # a smaller gradient is rounding error
-    hint = "A got a gradient, but a step along it does not bring A nearer to B. Whose predictions are the target?"
+    hint = "A got a gradient, but a step along it does not bring A nearer to B. Are B's probabilities the target?"
     if norm < 1e-3 or gap() >= before:
         raise differs(tried, Words(f"a KL from B of {gap():.4g} after the step"), Words(f"below {before:.4g}"), hint)
+
+    model.zero_grad()
+    for ours, rivals in zip(a.parameters, b.parameters, strict=True):
+        rivals.data.copy_(ours)
+    answer(model, ids)
+    left = sum(p.grad.square().sum().item() for p in a.parameters if p.grad is not None) ** 0.5
+    if left > 0.01 * norm:
+        hint = "A is pulled even where it already agrees with B. Keep the loss: B's probabilities times A's logarithms."
+        raise differs(f"{tried}, with B a copy of A", Words(f"a gradient of length {left:.4g}"), 0, hint)
 
 
 @exercise
@@ -117,3 +128,15 @@ def summary_of(answer: Answer) -> None:
     expect(answer, ("<think> try 9 and",), "", "This draft hit the token cap while thinking. What may the rival read?")
     hint = "This draft lost its <answer> tag. Can you tell where the summary ends?"
     expect(answer, ("<think> try 9 </think> 2 + 3 = 5 5 </answer>",), "", hint)
+    hint = "This draft has no </think>. Can you tell where the thinking ends?"
+    for draft in "<think> try 9 2 + 3 <answer> 5 </answer>", "try 9 2 + 3 <answer> 5 </answer>", "try 9 and":
+        expect(answer, (draft,), "", hint)
+    hint = "The summary is all that stands between </think> and the first <answer> after it, and no more."
+    for draft, summary in (
+        ("<think> try\n9 </think>then 2 + 3\nis five<answer>5</answer>", "then 2 + 3\nis five"),
+        ("<think> try 9 </think> 2 + 3 <answer> 5 </answer> so 5 <answer> 5 </answer>", "2 + 3"),
+        ("<think> <answer> 9 </answer> no </think> 2 + 3 <answer> 5 </answer>", "2 + 3"),
+        ("try 9 </think> 2 + 3 <answer> 5 </answer>", "2 + 3"),
+        ("<think> try 9 </think> <answer> 5 </answer>", ""),
+    ):
+        expect(answer, (draft,), summary, hint)

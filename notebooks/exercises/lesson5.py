@@ -20,6 +20,7 @@ def seeds_needed(answer: Answer) -> None:
     expect(answer, (2.5, 1.0), 7, "Seeds come whole, and too few miss the target: round up.")
     expect(answer, (2.0, 0.5), 16, "The error may equal the target, which is an argument too.")
     expect(answer, (1.0, 2.0), 1, "One seed already meets this target.")
+    expect(answer, (3.01, 0.25), 145, "Round only once, upwards and at the end, and set no limit.")
 
 
 @exercise
@@ -28,6 +29,7 @@ def reported_score(answer: Answer) -> None:
     expect(answer, ({"ab": 0.6, "ba": 0.5}, {"ab": 0.52, "ba": 0.58}), 0.52, hint)
     expect(answer, ({"ab": 0.4, "ba": 0.5}, {"ab": 0.41, "ba": 0.47}), 0.47, hint)
     expect(answer, ({"ab": 0.3, "ba": 0.7}, {"ab": 0.66, "ba": 0.61}), 0.61, hint)
+    expect(answer, ({"ab": 0.51, "ba": 0.5}, {"ba": 0.8, "ab": 0.6}), 0.6, hint)
 
 
 @exercise
