@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from fractions import Fraction
 
+from agonlib.graders.math.nouns import same_noun
 from agonlib.graders.math.plain import DECIMAL, ENDLESS, NOTHING, SCALES, TRUTH, UNITS, is_words, number, with_unit
 from agonlib.graders.math.text import LETTER_UNITS, SMALL_NUMBERS, is_word, named, split, tidy, without_lead
 
@@ -23,6 +24,7 @@ PROSE = re.compile(
     r"(?:[A-Za-z]{4,}|(?<![-+/^(\d])(?<![-+=] )[A-Za-z]{2,3}(?![\w(^/)]| ?[+=]| - ))"
     r"|[^\x00-\x7f]+|[?;]|(?<! )[.:](?= |$)|\b[A-Z]\d+(?=[:.])"
 )
+COMPARING = re.compile(r"\b(?:more|less|fewer|nicht|pas|menos|más|не)\b")
 TOWER = re.compile(r"\d\^\{ ?\d+\^")  # of powers, which would take the worker too long
 MAX_SUSPECTS = 12  # the last of a question's formulas
 ATOM = re.compile(rf"({DECIMAL})|\\(?:cdot|circ)|(\\[A-Za-z]+|[-A-Za-z/^!%<>=])")
@@ -34,14 +36,16 @@ def has_strange_word(gold: str, answer: str, question: str) -> bool:
     if may_go_on or any(words.fullmatch(gold) for words in (*NOTHING, ENDLESS)):
         return False
     # "4 less" in a story gives no leave to answer "6 less". "How many less?" does.
-    question = re.sub(r"(?<!many )(?<!much )\b(?:more|less|fewer|nicht|pas|menos|más|не)\b", "-", question)
-    known = set(map(_stem, re.findall(r"[^\W\d_]+", f"{PLAIN_WORDS} {gold} {question}")))
+    question = re.sub(f"(?<!many )(?<!much ){COMPARING.pattern}", "-", question)
+    used = set(re.findall(r"[^\W\d_]+", f"{gold} {question}"))
+    known = set(map(_stem, [*PLAIN_WORDS.split(), *used]))
     for word in filter(is_word, WORD.findall(answer)):
         if re.match(UNSPACED, word):
             familiar = bool(re.search(rf"(?:\d|几|幾|多少|何|몇|กี่)\W*{word}", f"{gold} {question}"))
         else:  # with no question to go by, a plural passes for a unit
             plural = not question and word.endswith("s") and not word.endswith("ss")
             familiar = plural or _stem(word) in known or set(word) <= set(gold)
+            familiar = familiar or any(same_noun(word, other) for other in used)
         if not familiar:
             return True
     return False
