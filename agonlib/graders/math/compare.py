@@ -11,10 +11,12 @@ from typing import Any
 
 import sympy
 
-from agonlib.graders.math.algebra import Unreadable, equal, expression, proportional
+from agonlib.graders.math.algebra import Unreadable, equal, expression, proportional, variables
 from agonlib.graders.math.borrowed import atoms
+from agonlib.graders.math.declared import declared
+from agonlib.graders.math.order import any_order, mislabelled, places
 from agonlib.graders.math.plain import last_place, number, rational, same_unit, settle, slack, with_unit
-from agonlib.graders.math.question import ROUNDING, wants_order
+from agonlib.graders.math.question import ROUNDING
 from agonlib.graders.math.regions import LIST, RELATION, in_any_order, is_region, same_region, scalar
 from agonlib.graders.math.text import END, REMARK, enclosed, named, split, without_lead
 
@@ -25,11 +27,12 @@ def judge(gold: str, answer: str, question: str, suspects: list[str]) -> bool:
         return False
     value = named(gold)[1]
     parts = {gold, *(named(item)[1] for item in items(gold)), *(sequence(value) or ("", []))[1]}
-    for formula, part in product(suspects, parts):
+    # The formula may equal the gold only for the values that the question allows.
+    for formula, part, given in product(suspects, parts, ["", question] if any(declared(question)) else [""]):
         if atoms(formula) == atoms(part) or ("=" in formula and "=" not in part):
             continue
         with suppress(Exception):  # a question may hold any notation, and sympy fails in many ways
-            if same(part, formula, "") or same_value(part, formula, ""):
+            if same(part, formula, given) or same_value(part, formula, given):
                 return False
     return True
 
@@ -38,18 +41,26 @@ def same(gold: str, answer: str, question: str) -> bool:
     verdict = settle(gold, answer, question)
     if verdict is not None:
         return verdict
+    as_written = items(answer)
     gold, answer = REMARK.sub("", gold.removeprefix("only ")), REMARK.sub("", without_lead(answer))
+    golds, answers = items(gold), items(answer)
     try:
-        if is_region(gold) or is_region(answer):
+        # "x > 0, x < 0" may answer two questions.
+        in_parts = len(split(gold, "[,;]")) == len(split(answer, "[,;]")) > 1 and not any_order(golds, gold, question)
+        if (is_region(gold) or is_region(answer)) and not in_parts:
             try:
                 return same_region(gold, answer)
             except Unreadable:
                 pass  # it may still be a relation between several variables
-        (ours, golds), (theirs, answers) = _points(items(gold), question), _points(items(answer), question)
+        (ours, golds), (theirs, answers) = _points(golds, question), _points(answers, question)
         if ours and theirs and ours != theirs:
             return False
         if len(golds) > 1 or len(answers) > 1:
-            return same_list(golds, answers, question, ordered=not (ours or theirs) and wants_order(question, gold))
+            # Whole solutions that the gold spells out, "x=2, y=5; x=5, y=2", have no places.
+            ordered = not ours and not any_order(golds, gold, question)
+            if ordered and not assignments(answers) and mislabelled(as_written, gold, question):
+                return False
+            return same_list(golds, answers, question, ordered)
         return same_item(golds[0], answers[0], question)
     except Unreadable:
         return False
@@ -88,23 +99,31 @@ def _points(parts: list[str], question: str) -> tuple[list[str], list[str]]:
     points = [dict(pairs[start : start + len(names)]) for start in range(0, len(pairs), len(names))]
     if "" in names or len(names) < 2 or len(points) < 2 or any(len(point) < len(names) for point in points):
         return [], parts
-    stated = (found.split(",") for found in re.findall(r"\(([a-z,]+)\)", question.replace(" ", "")))
-    order = next((found for found in stated if sorted(found) == names), names)
+    order = places(names, question) or names
     return names, ["(" + ", ".join(point[name] for name in order) + ")" for point in points]
+
+
+def _order(pairs: dict[str, str], question: str, is_gold: bool) -> list[str] | None:
+    """The places of named values. Where the question does not settle them, a gold may, and an answer may not."""
+    return places(list(pairs), question) or (list(pairs) if is_gold else None)
 
 
 def same_list(golds: list[str], answers: list[str], question: str, ordered: bool) -> bool:
     ours, theirs = assignments(golds), assignments(answers)
     if len(golds) == 1 or len(answers) == 1:  # "x=1, y=2" against "(1, 2)" or "(x, y) = (1, 2)"
         pairs, (names, point) = (theirs, named(golds[0])) if len(golds) == 1 else (ours, named(answers[0]))
-        order = sorted(pairs) if all(len(name) == 1 for name in pairs) else list(pairs)
-        if names:
-            order = split(names[1:-1], ",")[::2]
-        if not pairs or set(order) != set(pairs):
+        order = split(names[1:-1], ",")[::2] if names else pairs and _order(pairs, question, len(golds) > 1)
+        if not order or set(order) != set(pairs):
             return False
         joined = "(" + ", ".join(pairs[name] for name in order) + ")"
         return same(point, joined, question) if len(golds) == 1 else same(joined, point, question)
-    if bool(ours) != bool(theirs) or (ordered and not ours):
+    if bool(ours) != bool(theirs):
+        if not (order := _order(ours or theirs, question, bool(ours))):
+            return False
+        values = [(ours or theirs)[name] for name in order]
+        return in_order(values, answers, question) if ours else in_order(golds, values, question)
+    named_apart = all(len({named(part)[0] for part in parts} - {""}) == len(parts) for parts in (golds, answers))
+    if ordered and not named_apart:
         return in_order(golds, answers, question)
     return in_any_order(golds, answers, lambda gold, answer: same(gold, answer, question))
 
@@ -119,7 +138,7 @@ def same_item(gold: str, answer: str, question: str) -> bool:
         if calls[0] and calls[1] and calls[0][1] == calls[1][1] and calls[0][2] != calls[1][2]:  # f(t) and f(x)
             renamed = expression(their_value).subs(sympy.Symbol(calls[1][2]), sympy.Symbol(calls[0][2]))
             return sympy.Symbol(calls[0][2]) not in expression(their_value).free_symbols and equal(
-                expression(our_value), renamed
+                expression(our_value), renamed, question
             )
         if our_name == their_name or (bool(calls[0]) != bool(calls[1]) and "y" in (our_name, their_name)):
             return same(our_value, their_value, question)
@@ -128,11 +147,11 @@ def same_item(gold: str, answer: str, question: str) -> bool:
 
     ours, theirs = split(gold, RELATION), split(answer, RELATION)
     if len(ours) > 1 and len(theirs) > 1:
-        return same_relation(ours, theirs)
+        return same_relation(ours, theirs, question)
     if len(theirs) > 1 and set(theirs[1::2]) == {"="}:  # "3+4 = 7" is an answer only if it is true
         *steps, last = (scalar(with_unit(exact_side(side))[0]) for side in theirs[::2])
-        return all(equal(last, step) for step in steps) and same(gold, theirs[-1], question)
-    if len(ours) > 1 and set(ours[1::2]) == {"="} and not expression(ours[0]).free_symbols:
+        return all(equal(last, step, question) for step in steps) and same(gold, theirs[-1], question)
+    if len(ours) > 1 and set(ours[1::2]) == {"="} and not variables(expression(ours[0])):
         return same(ours[-1], answer, question)
     return len(ours) == len(theirs) == 1 and same_value(gold, answer, question)
 
@@ -141,7 +160,7 @@ def is_relation(text: str) -> bool:
     return len(split(text, RELATION)) > 1
 
 
-def same_relation(ours: list[str], theirs: list[str]) -> bool:
+def same_relation(ours: list[str], theirs: list[str], question: str) -> bool:
     """Equations or inequalities, link by link, whichever way they are turned."""
 
     def links(parts: list[str]) -> list[tuple[str, sympy.Expr]]:
@@ -154,12 +173,14 @@ def same_relation(ours: list[str], theirs: list[str]) -> bool:
 
     def solved(parts: list[str]) -> bool:
         sides = [expression(side) for side in parts[::2]]
-        return any(side.is_Symbol for side in sides) and sum(bool(side.free_symbols) for side in sides) == 1
+        return any(side.is_Symbol for side in sides) and sum(bool(variables(side)) for side in sides) == 1
 
     if solved(ours) and not solved(theirs):  # "2x = 8" for "x = 4" is the question again
         return False
     return in_any_order(
-        links(ours), links(theirs), lambda g, a: g[0] == a[0] and proportional(g[1], a[1], g[0] in ("<", r"\le"))
+        links(ours),
+        links(theirs),
+        lambda g, a: g[0] == a[0] and proportional(g[1], a[1], g[0] in ("<", r"\le"), question),
     )
 
 
@@ -231,7 +252,7 @@ def same_value(gold: str, answer: str, question: str) -> bool:
         return equal(left, right * sympy.pi / 180)
     if not same_unit(our_unit, their_unit, question):
         return False
-    return equal(left, right) or within(left, answer, slack(answer)) or within(right, gold, slack(gold))
+    return equal(left, right, question) or within(left, answer, slack(answer)) or within(right, gold, slack(gold))
 
 
 def self_test() -> None:

@@ -1,4 +1,4 @@
-"""What a question asks for, as opposed to what its story mentions: an order, a percentage, a unit, a quantity."""
+"""What a question asks for, as opposed to what its story mentions: a percentage, a unit, a quantity."""
 
 import re
 
@@ -9,31 +9,6 @@ VERB = re.compile(
     r"|compute|calculate|determine|evaluate|solve|express|convert|report|provide)\b|\b(?:what|how|answers?)\b"
     r"|^(?:which|in|from)\b(?=.*\?$|.*, (?:list|give|write|name)\b)",
     re.IGNORECASE,
-)
-ORDERED = re.compile(
-    r"(?:creasing|scending|alphabetical|chronological|numerical|reverse|that|this|\bin) order\b(?! (?:to|for|that)\b)"
-    r"|order from|\b(?:least|\w+est|low|high|left|first) to (?:the )?(?:\w+est|most|least|low|high|right|last)\b"
-    r"|\b(?:sort(?:ed)?|arrange|rank|respectively|followed by|and then|alphabetically)\b|^order\b|, then the\b"
-    r"|\b(?:\w+e(?:st|r)|least)(?: \w+)? (?:first|last)\b(?! \w)|\b(?:start|beginn)ing (?:with|from) the\b"
-    r"|\b(?:first|next|last|missing) (?:\w+ )?(?:terms|digits|numbers|elements|entries|values|rows|steps)\b",
-    re.IGNORECASE,
-)
-CONDITION = re.compile(
-    r"\b(?:such that|so that|for which|given that|if|when|where)\b.*?(?=,[^,]*(?:order|first)\W*$|$)"
-)
-# Solutions come in any order, and of two extremes the size says which is which.
-UNPLACED = re.compile(
-    r"(?i)\b(?:all|every|possible|roots|solutions|solve|zeros|values of \W*\w\W*$)"
-    r"|\b(?:min|max|smallest|largest|least|greatest)\w* and (?:the )?(?:min|max|smallest|largest|least|greatest)"
-)
-# "the mean and the median", "its length and width", "x and y": each place in the list has a meaning.
-PLACES = re.compile(
-    r"\b(?:the|its|their) (?:[a-z-]+,? ){1,3}and [a-z]{3}|(?<![\w\\])[a-z]\$?,? and \$?[a-z]\b|coordinates"
-)
-# Blanks to fill in, and the parts of a question.
-SLOT = re.compile(
-    r"(?:\\?_){2,}|\\underline|\\square|□|(?i:\[blank\])|[(（](?:\s|\\q?quad|\\[ ,;])+[)）]|[?？](?![?？])"
-    r"|(?<![\w\\)])[(（](?:[1-4a-d]|i{1,3})[)）](?= ?[^\W\d_])"
 )
 ROUNDING = re.compile(r"(?i)\b(?:round\w*|nearest|decimal|significant|approximate\w*|estimate|correct to|d\.?p)\b")
 PERCENT = r"(?:\\?%|per ?cent)"
@@ -59,16 +34,6 @@ def requests(question: str) -> list[str]:
     """Each sentence that asks something, from its verb on. With none, the whole question."""
     sentences = re.split(r"(?<=[.?!])\s+", " ".join(question.split()))
     return [s[verb.start() :].lstrip(",:; ") for s in sentences if (verb := VERB.search(s))] or [question]
-
-
-def wants_order(question: str, gold: str) -> bool:
-    asked = [CONDITION.sub("", request) for request in requests(question)]
-    if re.search(r"any order|order does(?: not|n't) matter", question):
-        return False
-    places = (";" in gold or any(map(PLACES.search, asked))) and not any(map(UNPLACED.search, asked))
-    slots = SLOT.findall(question)
-    asks = sum(slot in "?？" for slot in slots)  # a blank before a question mark is one place, not two
-    return places or max(asks, len(slots) - asks) > 1 or any(map(ORDERED.search, asked))
 
 
 def wants_percent(question: str, large: bool) -> bool:
