@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from string import ascii_uppercase
 
+from agonlib.boxes import boxes
 from agonlib.graders import text as text_grader
 from agonlib.graders.math.borrowed import has_strange_word, suspects
 from agonlib.graders.math.plain import number, settle
@@ -82,6 +83,12 @@ def pick(answer: str, options: dict[str, str], question: str = "") -> str | None
             if not found:
                 return ""
     return found[0] if len(found) == 1 else "" if found or _has_letter(answer, options) else None
+
+
+def names_another(problem: Problem, answer: str, box: str) -> bool:
+    """Whether what follows the box has the letter of another option."""
+    options, after = options_of(problem), answer[boxes(answer)[0][1] :]
+    return _has_letter(after, dict.fromkeys(options.keys() - {pick(box, options)}, ""))
 
 
 def _named(answer: str, options: dict[str, str], question: str) -> list[str]:

@@ -5,6 +5,7 @@ import unicodedata
 
 from agonlib.boxes import replace_boxes
 from agonlib.graders.math.plain import TRUTH, same_words
+from agonlib.graders.math.prose import box_in_prose
 from agonlib.task import Problem
 
 _TYPOGRAPHY = str.maketrans(
@@ -31,6 +32,8 @@ def grade(problem: Problem, answer: str) -> bool:
     if problem.options:
         golds += tuple(text for i, text in enumerate(problem.options) if chr(65 + i) == problem.answer)
     answers = {*_layers(answer), *(text for layer in _layers(answer) for text in _layers(_LEAD.sub("", layer)))}
+    if box := box_in_prose(answer, problem.text):
+        answers.update(_layers(box))
     golds = tuple(_layers(gold, _PUNCTUATED)[-1] for gold in golds)
     if _ABOUT_CASE.search(problem.text):
         return not answers.isdisjoint(golds)
@@ -39,7 +42,7 @@ def grade(problem: Problem, answer: str) -> bool:
 
 def canonical(text: str) -> str:
     """One spelling for texts that count as the same."""
-    return _folded(_layers(text)[-1])
+    return _folded(_layers(box_in_prose(text, "") or text)[-1])
 
 
 def _folded(text: str) -> str:

@@ -105,6 +105,42 @@ def test_a_hedge_is_wrong_under_every_grader(grader):
                 assert task.verdict(problem, parse(form.format(*pair)).answer) is False, form.format(*pair)
 
 
+PROSE = (
+    "Weighing everything up points to @. ¦ Therefore, @ ¦ My conclusion: $@$ ¦ After some thought I pick **@**."
+    " ¦ Looking closely shows that it is @, because nothing heavier was listed. ¦ @ is what I found."
+    " ¦ Nach kurzer Überlegung ergibt sich @. ¦ We compare them.\n\\[ @ \\]\nThat settles the matter."
+)
+HEDGES = (
+    "I would say @ or #. ¦ I would say # or @. ¦ It is probably @. ¦ It is surely not @. ¦ It cannot be @."
+    " ¦ I would say @, #. ¦ I would say #, @. ¦ I would say @ and #. ¦ I would say # and @. ¦ I would say @/#."
+    " ¦ I would say @ (#). ¦ I would say @. # ¦ I would say @\n# ¦ # @ ¦ Could it be @? ¦ I pick @, but # fits."
+    " ¦ I pick @. The answer is #. ¦ I pick @. # is possible too. ¦ Es ist # oder @. ¦ Es ist nicht @."
+    " ¦ Puede ser # o @. ¦ I pick @. Wait, that is a mistake. ¦ Some say @, which is wrong. ¦ I would say @ #"
+)
+
+
+@pytest.mark.parametrize(
+    ("grader", "problem", "other"),
+    [
+        ("math", Problem("How heavy?", "17"), "23"),
+        ("math", Problem("How heavy?", "2x + 1"), "3x"),
+        ("math", PETS, "C"),
+        ("text", Problem("Which metal?", "lead"), "tin"),
+        ("choice", PETS, "C"),
+        ("choice", PETS, "dog"),
+    ],
+)
+def test_one_box_in_prose_is_the_answer_unless_the_prose_hedges(grader, problem, other):
+    task = tasks.make_task(grader, Splits([], [], []))
+
+    def paid(boxed):
+        forms = f"{PROSE} ¦ {HEDGES}".split(" ¦ ")
+        texts = {form: form.replace("#", other).replace("@", rf"\boxed{{{boxed}}}") for form in forms}
+        return [form for form in forms if task.verdict(problem, parse(f"<answer>{texts[form]}</answer>").answer)]
+
+    assert (paid(problem.answer), paid(other)) == (PROSE.split(" ¦ "), [])
+
+
 @pytest.mark.parametrize(
     ("golds", "kind"),
     [

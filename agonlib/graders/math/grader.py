@@ -5,10 +5,12 @@ import re
 from collections.abc import Sequence
 
 from agonlib.graders.math import borrowed
+from agonlib.graders.math.declared import with_base
 from agonlib.graders.math.plain import is_words, number, settle
+from agonlib.graders.math.prose import box_in_prose
 from agonlib.graders.math.question import without_domain, without_label
 from agonlib.graders.math.text import tidy, unboxed
-from agonlib.graders.options import options_of, pick
+from agonlib.graders.options import names_another, options_of, pick
 from agonlib.graders.workers import Pool
 from agonlib.task import Problem
 
@@ -23,6 +25,13 @@ BAD_CELL = re.compile(r"(?i)nan|null|n/a|unknown|missing|#[a-z/0]+[!?]?|\d{4}-\d
 
 def grade(problem: Problem, answer: str) -> bool | None:
     """Whether the answer is the problem's gold. None if the grader ran out of time or memory, or crashed."""
+    verdict = _grade(problem, answer)
+    if not verdict and (box := box_in_prose(answer, problem.text, numeric=not is_words(tidy(problem.answer[:1000])))):
+        return _grade(problem, box) if not names_another(problem, answer, box) else verdict
+    return verdict
+
+
+def _grade(problem: Problem, answer: str) -> bool | None:
     golds = [problem.answer, *problem.accepted]
     if (options := options_of(problem)) and (right := pick(problem.answer, options)):
         if (picked := pick(answer, options, problem.text)) is not None:
@@ -35,14 +44,14 @@ def grade(problem: Problem, answer: str) -> bool | None:
 def _same(gold: str, answer: str, question: str) -> bool | None:
     if max(len(answer), len(gold)) > MAX_CHARACTERS:
         return answer.strip() == gold.strip()
-    gold, answer = (without_domain(tidy(unboxed(text)), question) for text in (gold, answer))
+    gold, answer = (with_base(without_domain(tidy(unboxed(text)), question), question) for text in (gold, answer))
     if not gold or not answer:
         return False
     gold, answer = without_label(gold, answer, question)
     verdict = settle(gold, answer, question)
     if verdict is False or borrowed.has_strange_word(gold, answer, question):
         return False
-    if (suspects := borrowed.suspects(gold, answer, question)) is None:
+    if (suspects := borrowed.suspects(gold, answer, with_base(question, question))) is None:
         return False
     return True if verdict and not suspects else POOL.call(gold, answer, question, suspects)
 
