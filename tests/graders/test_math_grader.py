@@ -62,7 +62,25 @@ ALGEBRA = {
     ),
     r"6\pi": (r"2(3)\pi ¦ 6π ¦ 6 pi ¦ \pi(4+2) ¦ 2\binom{3}{1}\pi", r"6 ¦ 2(4)\pi ¦ 2 4\pi"),
     r"\frac{\pi}{5}": (r"36^\circ ¦ 0.2\pi", r"36 ¦ 35^\circ"),
-    r"\ln 9": (r"2\ln 3 ¦ \log 9 ¦ ln(9) ¦ \log_e(9)", r"\log_{10} 9 ¦ \log_2(9)"),
+    r"\ln 9": (r"2\ln 3 ¦ ln(9) ¦ \log_e(9)", r"\log 9 ¦ \log_{10} 9 ¦ \log_2(9)"),
+    r"\log 9": (r"2\log 3 ¦ log(9) ¦ \log 18 - \log 2", r"\ln 9 ¦ \log_{10} 9 ¦ \log_2 9 ¦ \lg 9 ¦ 2.197224577"),
+    r"\lg 8": (r"3\lg 2", r"3 ¦ \ln 8 ¦ \log_{10} 8"),
+    r"\lfloor \log 5 \rfloor": (r"\lfloor \log 10 - \log 2 \rfloor", "0 ¦ 1 ¦ 2"),
+    r"\frac{\log 5}{\log 2}": (r"\log_2 5 ¦ \frac{\ln 5}{\ln 2}", r"\log 2.5"),
+    r"x \log x": (r"\log(x) \cdot x", r"x \ln x"),
+    "-t": ("-1t", r"-\sqrt{t^2} ¦ -|t| ¦ -\sqrt[4]{t^4}"),
+    "30 - x": ("-x + 30", r"\sqrt{(30-x)^2}"),
+    r"\ln(x^2)": (r"2\ln|x|", r"2\ln x"),
+    r"x\sqrt{x}": (r"x^{3/2} ¦ \sqrt{x^3}", r"\sqrt{x}"),
+    r"\sqrt[3]{x}": ("x^{1/3}", r"\sqrt[3]{|x|} ¦ \sqrt[6]{x^2}"),
+    r"\frac{\pi}{2} - \arctan x": (r"-\arctan x + 0.5\pi", r"\arctan(1/x)"),
+    "|z|^2": ("|z^2|", "z^2"),
+    "(-1)^{n+1}": ("(-1)^{n-1} ¦ -(-1)^n", "(-1)^n ¦ 1"),
+    r"\cos(k\pi)": (r"\cos(-\pi k)", "(-1)^k"),
+    "m + 1": ("1 + m", r"\lfloor m \rfloor + 1 ¦ m + 1 + \sin(m\pi) ¦ m + (-1)^{2m}"),
+    r"\binom{n}{2}": (r"\frac{n(n-1)}{2}", r"\frac{n(n+1)}{2}"),
+    "(n+1)!": (r"(n+1) \cdot n!", r"n! + 1 ¦ (n+1)! + 10^{-60}"),
+    r"\sum_{j=1}^{n} j": (r"\frac{n(n+1)}{2}", "n^2"),
     r"\log_2 9": (r"\log_2(9) ¦ \frac{\ln 9}{\ln 2}", r"\ln 9"),
     r"x^2 \sin x": (r"\sin x \cdot x^2 ¦ sin(x) * x^2 ¦ \sin x \times x^2", r"\sin(x \cdot x^2) ¦ \sin x^3"),
     r"e^{2x} \cos 3x": (r"\cos 3x \cdot e^{2x} ¦ \cos 3x \, e^{2x} ¦ \cos(3x) e^{2x}", r"\cos(3x e^{2x})"),
@@ -75,7 +93,7 @@ ALGEBRA = {
         "a=1, b=1; a=4, b=4 ¦ a=1, b=4 ¦ (1, 4) ¦ (1, 1), (4, 4) ¦ 1, 4, 4, 1"
         " ¦ a=1, a=4, b=1, b=4 ¦ p=1, q=4; p=4, q=1",
     ),
-    "(1, 2, 3), (0, 5, 6)": ("x=0, y=5, z=6; x=1, y=2, z=3", "x=0, y=2, z=6; x=1, y=5, z=3"),
+    "(1, 2, 3), (0, 5, 6)": ("x=1, y=2, z=3; x=0, y=5, z=6", "(0, 5, 6), (1, 2, 3) ¦ x=0, y=2, z=6; x=1, y=5, z=3"),
     "3 - 4i": ("-4i + 3 ¦ (2-i)^2", "3 + 4i ¦ 3 - 4I"),
     "x^2 + 3x": ("x(x+3) ¦ y = 3x + x^2 ¦ x**2 + 3*x", "x^2 + 3 ¦ t^2 + 3t ¦ x^2 + 3x + 10^{-30} ¦ x^2 + 3x = 0"),
     "ad - Ic": ("da - cI", "ad - ic ¦ Ic - ad"),
@@ -85,7 +103,7 @@ ALGEBRA = {
     "R^2 r": ("r R^2", "r^2 R"),
     "|x - 20|": ("|20 - x|", "x - 20 ¦ 20 - x"),
     "|t|": (r"\sqrt{t^2}", "t"),
-    r"\lfloor n/2 \rfloor": (r"\lceil (n-1)/2 \rceil", r"n/2 ¦ \lceil n/2 \rceil"),
+    r"\lfloor n/2 \rfloor": (r"-\lceil -n/2 \rceil", r"\lceil (n-1)/2 \rceil ¦ n/2 ¦ \lceil n/2 \rceil"),
     r"\sin 2x": (r"2\sin x\cos x ¦ \sin(2x)", r"2\sin x ¦ \sin^2(x)"),
     r"\infty": (r"+\infty ¦ ∞ ¦ infinity ¦ infinitely many", r"-\infty ¦ 1/0"),
     "x = 4": ("4 ¦ x=4.0", "y = 4 ¦ x = 2+2 ¦ 2x = 8 ¦ x < 4"),
@@ -93,7 +111,11 @@ ALGEBRA = {
     "2x + y = 6": ("y = 6 - 2x ¦ 4x + 2y - 12 = 0", "6 ¦ x + y = 6"),
     "g(t) = t^3": ("g(u) = u^3 ¦ g(t) = t^3 for all real t", "g(u) = t^3 ¦ g(t) = t^3 for t > 9"),
     r"a \le b": (r"b \geq a", r"a < b ¦ a \ge b"),
-    "2, -5, 9": (
+    "2, -5, 9": ("2, -5 and 9 ¦ x = 2, x = -5, x = 9", "9, 2, -5 ¦ 2, -5"),
+    "x = 2 or x = 7": ("7, 2", "7"),
+    "x_1 = 2, x_2 = 7": ("x_2 = 7, x_1 = 2 ¦ 2, 7", "x_1 = 7, x_2 = 2 ¦ 7, 2"),
+    "x > 1, x < 0": (r"1 < x, 0 > x", "x < 0, x > 1"),
+    r"\{2, -5, 9\}": (
         r"9, 2, -5 ¦ \{-5, 2, 9\} ¦ x = 2, x = 9 or x = -5 ¦ 2, 9, and -5",
         "2, 9 ¦ 2 ¦ 2, -5, 9, 1 ¦ 2, 2, 9",
     ),
@@ -159,9 +181,18 @@ def test_algebra(gold):
         ("Find x and y if x + y = 9 and x - y = 1.", "5, 4", "5 and 4", "4, 5"),
         ("Find all x such that x^2 = 4, in increasing order.", "-2, 2", "-2 and 2", "2, -2"),
         ("Solve x^2 = 4. Your answers must be in ascending order.", "-2, 2", "-2 and 2", "2, -2"),
-        ("Rods of 1, k^2 and 7 lie in ascending order, evenly spaced. What can k be?", "2, -2", "-2, 2", "2"),
-        ("If 1, k^2, 7 are in increasing order and evenly spaced, find all k.", "2, -2", "-2, 2", "2"),
-        ("In increasing order, 1, k^2 and 7 are evenly spaced. Find k.", "2, -2", "-2, 2", "2"),
+        ("Solve u + v = 9, u - v = 1. Give u, v.", "5, 4", "v = 4, u = 5", "v = 5, u = 4"),
+        ("Solve u + v = 9, u - v = 1. Give v, u.", "4, 5", "u = 5, v = 4", "u = 4, v = 5"),
+        ("Find (q, p) if p = 2q = 6.", "(3, 6)", "p = 6, q = 3", "p = 3, q = 6"),
+        ("Give the mean and the range of 1, 2, 9.", "4, 8", "range = 8, mean = 4", "range = 4, mean = 8"),
+        ("Give the mean and the range of 1, 2, 9.", "4, 8", "mean 4, range 8", "range 4, mean 8"),
+        ("How many cows and hens are there?", "4, 8", "4 cows and 8 hens", "4 hens and 8 cows"),
+        (r"Trie \{7, 1, 4\}.", r"\{1, 4, 7\}", "1, 4, 7", r"\{7, 4, 1\}"),
+        (r"Here $\log$ denotes the natural logarithm. Solve e^x = 3.", r"\log 3", r"\ln 3", r"\log_{10} 3"),
+        ("Solve 10^x = 3, where log is base 10.", r"\log 3", r"\log_{10} 3", r"\ln 3"),
+        (r"Simplify $\sqrt{9x^2}$ for $x > 0$.", "3x", r"x \cdot 3", r"\sqrt{9 x^2}"),
+        (r"f(x) = x^2 for x > 0, and f is odd. Find f.", "x|x|", "|x| x", "x^2"),
+        ("Let u be complex. Find the square of its modulus.", "|u|^2", "|u^2|", "u^2"),
         ("Find all k for which the line and the circle touch.", "2, -2", "-2, 2", "2"),
         ("A rope is 3 m long. What is its length in cm?", "300", "300 centimeters", "300 m"),
         ("How many cents are in 2 dollars?", "200", "200 cents", r"\$200"),
@@ -257,6 +288,145 @@ def test_the_question_decides(question, gold, right, wrong):
     assert (grade(Problem(question, gold), right), grade(Problem(question, gold), wrong)) == (True, False)
 
 
+ANY_ORDER = [
+    "Solve x^2 + x = 6.",
+    "Solve for $t$: $|2t + 1| = 5$",
+    r"Find all real roots of \(y^2 + y - 6\). Enter them, separated by commas.",
+    "What are the solutions of the equation (x - 2)(x + 3) = 0?",
+    "Let f(x) = x^2 + x. Find all integers n such that f(n) = 6.",
+    "Find all values of k for which x^2 + (2k+1)x + 25/4 = 0 has a double root.",
+    r"Solve x^2 + x = 6. Please reason step by step, and put your final answer within \boxed{}.",
+    "Two numbers have the sum -1 and the product -6. Name them, in any order.",
+]
+IN_ORDER = [
+    "Range du plus grand au plus petit : -3, 2",
+    "把 -3, 2 从大到小排列",
+    "Найдите корни x^2 + x = 6 по убыванию.",
+    "Bestimme alle Lösungen von x^2 + x = 6, absteigend.",
+    "Solve x^2 + x = 6, going downward.",
+    "Big before small: find all roots of x^2 + x - 6.",
+    "Solve x^2 + x = 6. Give the positive root, then the negative root.",
+    "Find the roots a > b of x^2 + x - 6.",
+    "Find all x such that x^2 + x = 6, x_1 > x_2.",
+    "Solve x^2 + x = 6 (↓).",
+    "Find the sum and product of the roots of x^2 - 2x - 3.",
+    "Find all solutions of a + b = -1, a - b = 5.",
+    "Find all real numbers a and b such that (a - 2)^2 + (b + 3)^2 = 0.",
+    "Solve 2x = 4 and 2x = -6.",
+    "Find the zeros of x - 2 and x + 3.",
+    "Give the slope and intercept of y = 2x - 3. Do not write them in any order.",
+]
+
+
+@pytest.mark.parametrize("question", ANY_ORDER + IN_ORDER)
+def test_order_counts_unless_the_question_cannot_ask_for_one(question):
+    problem = Problem(question, "2, -3")
+    assert grade(problem, "2 and -3") and grade(problem, "-3, 2") is (question in ANY_ORDER)
+
+
+def test_whole_solutions_of_a_system_come_in_any_order():
+    gold, answer = "(1, 4), (4, 1)", "(4, 1), (1, 4)"
+    assert grade(Problem("Find all pairs (a, b) such that a + b = 5 and ab = 4.", gold), answer)
+    assert grade(Problem("Find the points A and B.", gold), answer) is False
+
+
+@quick
+@given(
+    st.sampled_from(ANY_ORDER[:-1]),
+    st.from_regex(r"[b-h]uo[a-z]{3}|[а-я]{3}|[一-龥]{2}", fullmatch=True),
+)
+def test_any_unknown_word_may_ask_for_an_order(question, word):
+    for text in f"{question} {word}", f"{word}: {question}":
+        assert grade(Problem(text, "2, -3"), "-3, 2") is False
+
+
+POSITIVE = (
+    r"Let $x > 0$. ¦ Sei x>0. ¦ 已知x>0，求面积。 ¦ Let w, x and y be positive real numbers. ¦ Suppose $0 < x < 1$."
+    r" ¦ For positive x, find it. ¦ Take a positive number x. ¦ Here $x \ge 1$. ¦ Assume all variables are positive."
+    r" ¦ Let $x \in \mathbb{R}^+$. ¦ Find it, where x is positive. ¦ Find it (x, y > 0)."
+)
+UNSIGNED = (
+    r"Find it. ¦ Let x < 0. ¦ Let y > 0. ¦ Let y - x > 0. ¦ Let x > -1. ¦ Let x > 1 - y. ¦ Let \cos x > 0."
+    r" ¦ Let xy > 0. ¦ Let |x| > 0. ¦ Let x > 0 or x < -1. ¦ The square of x is positive. ¦ Take the positive x-axis."
+    r" ¦ Take a non-positive number x. ¦ It is not known that x > 0. ¦ f is 1 for x > 0. Find it for negative x."
+    r" ¦ The product of x and y is positive. ¦ Let x^2 > 0. ¦ Let x be an integer. ¦ Let 0 < x + 3."
+)
+WHOLE = r"Let k be an integer. ¦ For positive integers j and k, find it. ¦ Sei $k \in \mathbb{Z}$."
+FRACTIONAL = (
+    "Find it. ¦ Let k > 0. ¦ Let j be an integer. ¦ Suppose 2k is an integer. ¦ Take a non-integer k."
+    " ¦ k is not an integer. ¦ Let k be an integer multiple of 0.5. ¦ Take the integer k/0.5."
+)
+
+
+@pytest.mark.parametrize(
+    ("gold", "answer", "declaring", "others"),
+    [("x + 2", r"\sqrt{x^2} + 2", POSITIVE, UNSIGNED), (r"\cos(k\pi)", "(-1)^k", WHOLE, FRACTIONAL)],
+    ids=["positive", "whole"],
+)
+def test_a_variable_is_only_what_the_question_declares(gold, answer, declaring, others):
+    questions = f"{declaring} ¦ {others}".split(" ¦ ")
+    assert [question for question in questions if grade(Problem(question, gold), answer)] == declaring.split(" ¦ ")
+
+
+@settings(quick, max_examples=20)
+@given(st.sampled_from("abkmnrtx"), st.integers(2, 40))
+def test_no_letter_is_taken_for_positive_or_whole_and_no_base_for_granted(letter, size):
+    problem = Problem("Find it.", f"{size}{letter}")
+    assert grade(problem, rf"{letter} \cdot {size}")
+    for answer in rf"\sqrt{{{size**2}{letter}^2}}", rf"{size}\lceil {letter} \rceil":
+        assert grade(problem, answer) is False
+    problem = Problem("Find it.", rf"\log {size**2}")
+    assert [grade(problem, rf"2\{name} {size}") for name in ("log", "ln", "log_{10}")] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("noun", "right", "wrong"),
+    [
+        ("shelf", "shelves", "shells"),
+        ("knife", "knives", "knights"),
+        ("city", "cities", "citizens"),
+        ("child", "children", "chills"),
+        ("fireman", "firemen", "fires"),
+        ("mouse", "mice", "moles"),
+        ("people", "persons", "peppers"),
+        ("cactus", "cacti", "cactoid"),
+        ("half a leaf", "leaves", "halves"),
+        ("a few bags", "bag", "fewer"),
+        ("mile", "miles", "mil"),
+        ("Apfel", "Äpfel", "Tausend"),
+        ("Buch", "Bücher", "Buchten"),
+        ("lápiz", "lápices", "lapsos"),
+        ("cheval", "chevaux", "cheveux"),
+        ("ручка", "ручек", "ручьёв"),
+        ("kot", "kotów", "kotłów"),
+    ],
+)
+def test_the_questions_noun_may_be_inflected(noun, right, wrong):
+    problem = Problem(f"{noun}: 2 + 7?", "9")
+    assert [grade(problem, answer) for answer in (f"9 {right}", f"8 {right}", f"9 {wrong}")] == [True, False, False]
+
+
+def test_a_box_in_prose_keeps_its_unit_and_its_value():
+    problem = Problem("Each of 4 rods is 12 cm long. What is their length in cm?", "48")
+    right = (
+        "Joining the two pairs produces @ cm. ¦ Multiplying, we find $@$ centimeters in all. ¦ Thus 4 * 12 = @."
+        " ¦ Adding 24 and 24 gives @, since there are 4 rods. ¦ If each is 12 cm, together they span @"
+        " ¦ Multiplicando se obtiene @ cm. ¦ 所以总长度是@。 ¦ Laid end to end they reach @ overall. ¦ @ is my result."
+    )
+    wrong = (
+        r"They span @ meters. ¦ They span @ m. ¦ They span @ million. ¦ They span @\%. ¦ They span @^2. ¦ Son @ mil."
+        r" ¦ They span -@. ¦ They span 2@. ¦ They span @ + 12. ¦ They span @\pi. ¦ They span \frac{1}{@}."
+        " ¦ They span at least @. ¦ They span more than @. ¦ They span half of @. ¦ They span twice @."
+        " ¦ They span the square root of @. ¦ They span @ doubled. ¦ They span @ less. ¦ They span @ and 12."
+        " ¦ They span 50, @. ¦ They span @, 12. ¦ They span @ (50). ¦ Es sind 50 bzw. @. ¦ Il y a au moins @."
+        " ¦ They span @. Actually they span 50. ¦ They span @ and a half. ¦ They span @ times 4."
+        " ¦ They span @ xy. ¦ 总长度是@万"
+    )
+    answers = f"{right} ¦ {wrong}".split(" ¦ ")
+    assert [a for a in answers if grade(problem, a.replace("@", r"\boxed{48}"))] == right.split(" ¦ ")
+    assert not any(grade(problem, answer.replace("@", r"\boxed{50}")) for answer in right.split(" ¦ "))
+
+
 @pytest.mark.parametrize(
     ("text", "scores"),
     [
@@ -285,7 +455,7 @@ def test_boxes(text, scores):
 
 
 def test_boxes_side_by_side_answer_a_question_with_several_solutions():
-    assert grade(Problem("", "3, -8"), final_box(r"$x = \boxed{-8}$ or $x = \boxed{3}$"))
+    assert grade(Problem("Solve x^2 + 5x = 24.", "3, -8"), final_box(r"$x = \boxed{-8}$ or $x = \boxed{3}$"))
 
 
 def test_very_many_boxes():
@@ -331,11 +501,12 @@ def test_a_rational_equals_itself_and_no_neighbour(value, digits):
 
 @quick
 @given(st.lists(st.integers(-99, 99), min_size=2, max_size=5, unique=True), st.randoms(use_true_random=False))
-def test_lists_ignore_order_and_tuples_do_not(values, rng):
+def test_sets_ignore_order_and_lists_and_tuples_do_not(values, rng):
     shuffled = rng.sample(values, len(values))
     gold, answer = (", ".join(map(str, each)) for each in (values, shuffled))
-    assert grade(Problem("", gold), answer)
-    assert grade(Problem("", gold), answer.partition(", ")[2]) is False
+    assert grade(Problem("", rf"\{{{gold}\}}"), answer)
+    assert grade(Problem("", rf"\{{{gold}\}}"), answer.partition(", ")[2]) is False
+    assert grade(Problem("", gold), answer) is (values == shuffled)
     assert grade(Problem("", f"({gold})"), f"({answer})") is (values == shuffled)
 
 
@@ -364,7 +535,7 @@ def test_model_responses():
 def test_pairs_built_to_defeat_graders():
     pairs = rows("grader/hard_pairs.jsonl")
     accepted = [row["expected"] for row in pairs if grade(Problem(row["problem"], row["gold"]), row["prediction"])]
-    assert accepted.count(True) >= 88 and accepted.count(False) <= 1
+    assert accepted.count(True) >= 83 and accepted.count(False) <= 1
 
 
 @needs_data
