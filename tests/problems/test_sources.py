@@ -59,6 +59,8 @@ def hub(tmp_path, monkeypatch):
         return str(folder)
 
     monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("HF_DATASETS_CACHE", str(tmp_path / "datasets"))
     monkeypatch.chdir(tmp_path)
     return tmp_path / "hub"
@@ -259,7 +261,6 @@ def test_a_cached_test_only_set_loads_without_the_hub(tmp_path, monkeypatch):
     (cached / "refs/main").write_text(commit)
     monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot_download)  # the real one
     monkeypatch.setattr(huggingface_hub.HfApi, "repo_info", unreachable)
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
     assert parts(load("math500")) == ([], [], [Problem("Q?", "007")])
 
 
