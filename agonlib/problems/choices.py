@@ -5,26 +5,23 @@ from string import ascii_uppercase
 
 from agonlib.errors import UserError
 from agonlib.graders.options import options_in, pick
-from agonlib.problems.rows import Row, Tally, Unusable, filled, nested, tidy
-
-LISTS = ("choices", "options", "answer_choices", "answer_options", "alternatives", "candidates", "endings")
-# "option_b" is the option that the row calls "b".
-COLUMNS = {
-    stem + joint + label: label
-    for stem in ("", "option", "choice", "answer", "opt", "op", "ending")
-    for joint in ("", "_")
-    for label in "abcdefghij0123456789"
-    if stem or (not joint and label.isalpha())
-} | {"option_10": "10", "option10": "10", "choice_10": "10", "choice10": "10"}
+from agonlib.problems.columns import OPTION_LABELS, OPTION_LISTS, column, find
+from agonlib.problems.rows import Row, Tally, Unusable, filled, nested, parts_of, tidy
+from agonlib.task import fingerprint
 
 
 def options_of(row: Row, question: str) -> tuple[dict[str, str], list[str]]:
     """The options by the row's own labels, which in a plain list are "0", "1" and so on, and the columns used."""
-    if name := next((name for name in LISTS if filled(row.cells.get(name)) and row.cells[name] != "[]"), None):
+    names, several = list(row.keys("options")), len(row.columns.names("options")) > 1
+    lists = [] if several else [name for name in names if name in OPTION_LISTS or row.named("options")]
+    if name := next((name for name in lists if filled(row.cells[name]) and row.cells[name] != "[]"), None):
         options, names = _listed(row, name), [name]
+    elif several:
+        if not any((options := _named(row, names, question)).values()):
+            return {}, []
     else:
-        names = [name for name in row.cells if name in COLUMNS]
-        labels = sorted((COLUMNS[name].rjust(2), name) for name in names)
+        names = [name for name in names if name not in lists]
+        labels = sorted((OPTION_LABELS[name].rjust(2), name) for name in names)
         options = {label.strip(): tidy(row, name, row.cells[name]) for label, name in labels}
         # Numbers that the question states, in columns a and b, are what it was generated from.
         operands = "a" in row.record and set(options.values()) <= set(re.findall(r"-?\d+(?:\.\d+)?", question))
@@ -37,11 +34,24 @@ def options_of(row: Row, question: str) -> tuple[dict[str, str], list[str]]:
     return options, names
 
 
+def _named(row: Row, names: list[str], question: str) -> dict[str, str]:
+    """One option a column. Where one of these is the gold's, they are shuffled, or its letter would never change."""
+    texts = {name: tidy(row, name, row.cells[name]) for name in names}
+    if any(find(gold, row.columns.names("options")) for gold in row.columns.names("gold")):
+        return dict(sorted((x for x in texts.items() if x[1]), key=lambda x: fingerprint(f"{question} {x[1]}")))
+    # A row may lack some of the columns, so the labels come from all that are named.
+    typed = row.columns.names("options")
+    labels = [OPTION_LABELS.get(column(name)) or re.sub(r"^.*?(\d*)$", r"\1", column(name)) for name in typed]
+    if not all(labels) or len(set(labels)) < len(labels):
+        labels = list(map(str, range(len(typed))))
+    present = iter(texts.values())
+    return {
+        label: "" if name in row.layout.missing else next(present) for label, name in zip(labels, typed, strict=True)
+    }
+
+
 def _listed(row: Row, name: str) -> dict[str, str]:
-    value = row.cells[name]
-    if isinstance(value, str) and re.fullmatch(r"\[(?:'[^']*'\s+)+'[^']*'\]", value):  # as numpy prints an array
-        value = re.findall(r"'([^']*)'", value)
-    value = nested(value, r"\s*[\[{]")
+    value = parts_of(row.cells[name])
     if isinstance(value, str):
         mark = next((mark for mark in ("\n", "|", ";", ", ") if mark in value.strip()), ",")
         found = options_in(tidy(row, name, value).replace("|", " ") if mark == "|" else tidy(row, name, value))
@@ -85,12 +95,13 @@ def letter_of(row: Row, name: str, gold: str, options: dict[str, str], tally: Ta
         raise Unusable(row, "whose answer could be an option's place or another option's text", cure)
     if by_label and label.isdigit() and by_label not in by_text:
         tally.add(f"Answers taken for an option's place, counting from {next(iter(options))}", row.where)
-    if letter := by_label or pick(gold, lettered) or letters.get(COLUMNS.get(re.sub(r"\W", "_", label), "")):
+    if letter := by_label or pick(gold, lettered) or letters.get(OPTION_LABELS.get(re.sub(r"\W", "_", label), "")):
         return letter
     if "0" in options and label == str(len(options)):  # then every other row would be off by one
         raise UserError(
             f"{row.where}: the answer {gold} is past the options, which count from 0; write letters instead"
         )
-    raise Unusable(
-        row, "whose answer is not one of its options", "write its letter, or rename columns that are no options"
-    )
+    if label == "0" and "1" in options and row.named("options"):
+        raise UserError(f"{row.where}: the answer 0 is before the options, which count from 1; write letters instead")
+    cure = "write its letter, or give --columns options= if there are none"
+    raise Unusable(row, "whose answer is not one of its options", cure)

@@ -1,23 +1,17 @@
-"""Turn one row, in any of the usual layouts, into a Problem."""
+"""Which column of a table plays which role: those that `--columns` names, and else the usual ones."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
-
-from agonlib.errors import UserError
-from agonlib.graders.auto import is_text
-from agonlib.graders.math import grader as math_grader
-from agonlib.problems import choices, images
-from agonlib.problems.rows import Row, Tally, Unusable, as_json, as_text, column, filled, nested, tidy, whole
-from agonlib.problems.wording import AFTER, BEFORE, LOST_BACKSLASH, SYSTEM, wording
-from agonlib.responses import final_box
-from agonlib.task import Problem
+import shlex
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 # In order of preference. The vaguer names count only where no plainer one is present.
 TEXT = ("question", "problem", "question_text", "problem_text", "problem_statement", "questions", "problems")
+CHATS = ("prompt", "messages", "conversations", "conversation", "chat")
 VAGUE_TEXT = (
-    *("question_stem", "prompt", "messages", "conversations", "conversation", "chat", "description", "statement"),
+    *("question_stem", *CHATS, "description", "statement"),
     *("query", "instruction", "input", "exercise", "task", "text"),
 )
 ANSWER = (
@@ -27,243 +21,171 @@ ANSWER = (
     *("correct_choice", "correct_index"),
 )
 VAGUE_ANSWER = ("target", "solution", "result", "label", "output", "correct")
-TESTS = ("tests", "test_cases", "input_output", "public_tests", "private_tests", "generated_tests")
-RESPONSE = ("response", "model_response", "completion")
-_CONTEST = ("time_limit", "input_file", "output_file")
-WANTED = frozenset(
-    (*TEXT, *VAGUE_TEXT, *BEFORE, *AFTER, *ANSWER, *VAGUE_ANSWER, *TESTS, *_CONTEST, *choices.LISTS, *choices.COLUMNS)
-    + (*SYSTEM, *images.COLUMNS)
-)
-_ALWAYS_USED = frozenset((*SYSTEM, *BEFORE, *AFTER, *TESTS, *_CONTEST, *images.COLUMNS))
-NO_ANSWER = "with no answer"
-REWARD_FUNCTION = "a reward function can check it: see docs/guide.md"
+OPTION_LISTS = ("choices", "options", "answer_choices", "answer_options", "alternatives", "candidates", "endings")
+# "option_b" is the option that the row calls "b".
+OPTION_LABELS = {
+    stem + joint + label: label
+    for stem in ("", "option", "choice", "answer", "opt", "op", "ending")
+    for joint in ("", "_")
+    for label in "abcdefghij0123456789"
+    if stem or (not joint and label.isalpha())
+} | {"option_10": "10", "option10": "10", "choice_10": "10", "choice10": "10"}
+USUAL: dict[str, tuple[str, ...]] = {
+    "problem": (*TEXT, *VAGUE_TEXT),
+    "show": ("passage", "table", "context", "body", "input"),
+    "options": (*OPTION_LISTS, *OPTION_LABELS),
+    "system": ("system", "system_prompt"),
+    "history": (),
+    "image": ("image", "images", "image_path"),
+    "gold": (*ANSWER, *VAGUE_ANSWER),
+    "accepted": (),
+    "tests": ("tests", "test_cases", "input_output", "public_tests", "private_tests", "generated_tests"),
+    "response": ("response", "model_response", "completion"),
+}
+CONTEST = ("time_limit", "input_file", "output_file")
+SEVERAL = ("show", "options", "tests")  # the roles that take more than one column
+KNOWN = frozenset(name for names in (*USUAL.values(), CONTEST) for name in names)
 
-# The end of a worked answer: "#### 42", "The answer is 42." or "Answer: 42".
-_CONCLUSION = re.compile(
-    r"(?s).*(?:####|(?:(?P<prose>\b(?i:the|final|correct) answer is\b:?)|(?i:\banswer[* ]*:))[* ]*)"
-    r"\s*(?P<gold>[^\n]+?)[*.]*(?:\. [A-Z]\D*)?"
-)
-COMMA_NUMBER = re.compile(r"\W{0,2}\d[\d.\s']*,\d+(?:[eE][-+]?\d+)?\s?(?:[%€$£°]|[^\W\d]+)?\$?")
-THOUSANDS = re.compile(r"\W{0,2}[1-9]\d{0,2}(?:,\d{3})+\D*")
-DOTTED_THOUSANDS = re.compile(r"\W{0,2}[1-9]\d{0,2}(?:\.\d{3})+\s?(?:[%€$£°]|[^\W\d]+)?")
-# Dates, rounded long numbers, error values, grouped digits and accountants' negatives.
-SPREADSHEET_FORMAT = re.compile(
-    r"\d{1,4}([./-])\d\d?\1\d{2,4}|\d\d?[-. ]+[A-Z][a-z]{2}|[A-Z][a-z]{2}-\d\d|-?\d\.\d+E\+\d\d|#[A-Z/0]+[!?]?"
-    r"|-?\d{1,3}(?:[ '’]\d{3})+(?:\.\d+)?|\(\d+(?:\.\d+)?\)|[\d.,]+-"
-)
+SLOT = re.compile(r"\{\{|\}\}|\{([^{}]+)\}")  # as in Python, a doubled brace is text
+_ROLE = re.compile(rf"[\s,;]+(?=(?:{'|'.join(USUAL)})\s*=)", re.IGNORECASE)
+_PAIR = re.compile(r"[\s,;]+(?=\w+=)")
 
-
-def to_problem(row: Row, tally: Tally, needs_text: bool = True) -> Problem:
-    row = _unpacked(row)
-    problem, options, used = _question(row, tally, needs_text)
-    if row.cells.get("input_file") or row.cells.get("output_file"):
-        raise Unusable(row, "whose program uses files, not standard streams")
-    if tests := tuple(test for name in TESTS if name in row.cells for test in _tests(row, name, row.cells[name])):
-        _note_unused(row, used, tally)
-        return replace(problem, tests=tests, seconds=_seconds(row), options=())
-    if any(name in row.cells for name in TESTS) and not any(row.cells.get(name) for name in ANSWER):
-        raise Unusable(row, "with no tests")
-
-    name = _answer_column(row, tally, bool(options))
-    _note_unused(row, [*used, name], tally)
-    answer, *others = golds = _golds(row, name, tally, bool(options))
-    if options:
-        letter, *more = {choices.letter_of(row, name, gold, options, tally) for gold in golds}
-        if more:
-            raise Unusable(row, "with several right options", "write one option's letter")
-        return replace(problem, answer=letter)
-    if re.match(r'\{\s*"inputs?"', answer):  # verl keeps a program's tests in the ground truth
-        return replace(problem, tests=tuple(_tests(row, "ground_truth", answer)), seconds=_seconds(row))
-    if others:
-        # ["2", "3"] may be two roots that are both wanted, and then neither alone is right.
-        values = [gold for gold in golds if not is_text(gold)]
-        if not all(math_grader.grade(Problem("", values[0]), value) for value in values[1:]):
-            raise Unusable(row, "with a list of answers that differ in value", "write the one right answer as text")
-        tally.add("Rows with a list of answers, any one of which is right", row.where)
-    return replace(problem, answer=answer, accepted=tuple(others))
+Given = str | Sequence[str] | Mapping[str, str | Sequence[str] | None]
 
 
-def to_response(row: Row, tally: Tally) -> tuple[Problem, str]:
-    name = next((name for name in RESPONSE if name in row.cells), None)
-    if name is None:
-        raise UserError(f"{row.where}: no 'response' column; add one that holds the model's text")
-    # Beside a response, these hold somebody's verdict on it. With options, a label is the right one's place.
-    verdicts = {"label", "result", "correct"} - ({"label"} if row.cells.keys() & choices.LISTS else set())
-    cells = {key: cell for key, cell in row.cells.items() if key != name and key not in verdicts}
-    problem = to_problem(replace(row, cells=cells), tally, needs_text=False)
-    return problem, as_text(row, name, row.cells[name])
+@lru_cache(maxsize=1024)
+def column(name: str) -> str:
+    """One spelling for "Final Answer", "finalAnswer" and "FINAL_ANSWER:"."""
+    key = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", "_", unicodedata.normalize("NFKC", name)).strip("_").lower()
+    return key or name.strip()
 
 
-def to_question(row: Row, tally: Tally) -> Problem:
-    """The problem without its gold, which the row need not have."""
-    row = _unpacked(row)
-    problem, _, used = _question(row, tally, True)
-    _note_unused(row, [*used, *ANSWER, *VAGUE_ANSWER], tally)
-    return problem
+def loose(name: str) -> str:
+    """What a typed name must share with the file's."""
+    return column(name).replace("_", "")
 
 
-def _unpacked(row: Row) -> Row:
-    """CommonsenseQA and its kin keep the options inside the question: {"stem": ..., "choices": ...}."""
-    inner = nested(row.cells.get("question"))
-    if not isinstance(inner, dict) or inner.keys().isdisjoint(choices.LISTS):
-        return row
-    stem = next((inner.pop(key) for key in ("stem", "text", *TEXT) if key in inner), None)
-    return replace(row, cells=row.cells | inner | {"question": stem})
+def find(name: str, header: Collection[str]) -> str | None:
+    return name if name in header else next((own for own in header if loose(own) == loose(name)), None)
 
 
-def _note_unused(row: Row, used: list[str], tally: Tally) -> None:
-    for name, cell in row.cells.items():
-        if name not in used and name not in _ALWAYS_USED and filled(cell):
-            tally.unused[name] = None
+class Layout(NamedTuple):
+    """The roles in one header."""
+
+    keys: dict[str, str]  # for each column that may be read, its key among a row's cells
+    roles: dict[str, tuple[str, ...]]  # keys: all that are named, or the usual ones in order of preference
+    missing: dict[str, str]  # the named columns that the header lacks, and their roles
 
 
-def _choose(row: Row, tally: Tally, plain: Sequence[str], vague: Sequence[str]) -> str | None:
-    names = [name for name in plain if name in row.cells]
-    for other in names[1:]:
-        if row.cells[other] != row.cells[names[0]]:
-            tally.add(f"Rows where '{names[0]}' was used although '{other}' differs (remove one to choose)", row.where)
-    return names[0] if names else next((name for name in vague if name in row.cells), None)
+class Columns:
+    """`needs` are the roles that the job in hand cannot do without, and `also` further columns that it reads."""
+
+    def __init__(
+        self, given: Given = (), needs: Collection[str] = ("problem", "gold"), also: Collection[str] = ()
+    ) -> None:
+        self.needs, self.also = needs, (*CONTEST, *also)
+        self.values: dict[str, str] = {}  # by role. An empty one means that no column has the role.
+        self.wrong: dict[str, str] = {}  # likewise, but refused once there is a header to build the cure from
+        for role, value in _pairs(given):
+            if role not in USUAL or (role not in SEVERAL and self.values.get(role, value) != value):
+                self.wrong[role] = value
+            elif role in SEVERAL:
+                names = f"{self.values.get(role, '')},{value}".split(",")
+                self.values[role] = ",".join(dict.fromkeys(filter(None, map(str.strip, names))))
+            else:
+                self.values[role] = value
+        self.sample: dict[str, Any] = {}  # every column met so far, with a cell of it
+        self._layouts: dict[tuple[str, ...], Layout] = {}
+
+    @property
+    def strings(self) -> tuple[str, ...]:
+        return tuple(f"{role}={value}" for role, value in self.values.items())
+
+    def names(self, role: str) -> list[str]:
+        """The columns that are named for a role, as they were typed."""
+        value = self.values.get(role, "")
+        if role == "problem" and self.braced(role):
+            return list(dict.fromkeys(filter(None, SLOT.findall(value))))
+        return list(filter(None, value.split(",") if role in SEVERAL else [value]))
+
+    def braced(self, role: str) -> bool:
+        return any(SLOT.findall(self.values.get(role, "")))
+
+    def count_named(self, line: Iterable[str]) -> int:
+        """How many of a line's cells are named columns."""
+        names = [name for role in self.values for name in self.names(role)]
+        words = [word for role in SEVERAL for name in self.names(role) for word in name.split()]
+        return len(set(map(loose, filter(str.strip, line))).intersection(map(loose, names + words))) if names else 0
+
+    def layout(self, header: Iterable[str]) -> Layout:
+        header = tuple(header)
+        if not self._layouts:  # only a header can tell `options=A B` from `show=Long Story`
+            for role in self.values.keys() & SEVERAL:
+                self.values[role] = ",".join(own for name in self.names(role) for own in apart(name, header))
+        if header not in self._layouts:
+            self._layouts[header] = self._lay_out(header)
+        return self._layouts[header]
+
+    def _lay_out(self, header: tuple[str, ...]) -> Layout:
+        keys, roles, missing = layout = Layout({}, {}, {})
+        for role in self.values:
+            roles[role] = ()
+            for typed in self.names(role):
+                if (name := find(typed, header)) is None:
+                    missing[typed] = role
+                else:
+                    keys.setdefault(name, column(name) + "_" * list(map(column, keys)).count(column(name)))
+                    roles[role] += (keys[name],)
+        free = {name: column(name) for name in header if column(name) not in keys.values()}
+        # A gold that is named must not give way to another column.
+        unused = {"gold", "tests"} if self.names("gold") or self.names("accepted") else set()
+        unused |= {"response"}.difference(self.needs)
+        present = set(free.values())
+        for role in USUAL.keys() - self.values.keys():
+            roles[role] = () if role in unused else tuple(key for key in USUAL[role] if key in present)
+        read = {key for own in roles.values() for key in own}.union(self.also)
+        keys |= {name: key for name, key in free.items() if key in read}
+        return layout
 
 
-def _answer_column(row: Row, tally: Tally, has_options: bool) -> str:
-    names = [name for name in (*ANSWER, *VAGUE_ANSWER) if name in row.cells]
-    header = set(map(column, row.record))
-    if not names and row.delimiter and not header.isdisjoint(ANSWER):
-        raise UserError(f"{row.where}: the line ends before its answer; put quotes round text that spans lines")
-    # An empty column gives way to the next, but not to a label, which may be the row's topic.
-    if "label" in names[1:] and not has_options:
-        names.remove("label")
-    names = [name for name in names if filled(row.cells[name])]
-    plain = [name for name in names if name in ANSWER]
-    name = _choose(row, Tally() if has_options else tally, plain, names)  # a letter and its index always differ
-    if name is None or (name in ("label", "correct") and str(row.cells[name]).strip().lower() in ("true", "false")):
-        raise Unusable(row, NO_ANSWER)
-    if name == "target" and header & {"nums", "numbers"}:
-        raise Unusable(row, "whose target is the number to reach, and no answer", REWARD_FUNCTION)
-    return name
+def apart(name: str, header: Collection[str]) -> list[str]:
+    """The header's columns that these words spell, one after another. Failing that, the words as one name."""
+    words, found = name.split(), []
+    while words:
+        size = next((n for n in range(len(words), 0, -1) if find(" ".join(words[:n]), header) is not None), 0)
+        if not size:
+            return [name]
+        found.append(" ".join(words[:size]))
+        words = words[size:]
+    return found if len(found) > 1 else [name]
 
 
-def _question(row: Row, tally: Tally, needed: bool) -> tuple[Problem, dict[str, str], list[str]]:
-    """All that the model is shown, the options by the row's labels, and the columns that were used."""
-    name = _choose(row, tally, TEXT, VAGUE_TEXT)
-    if name is None and needed:
-        raise UserError(f"{row.where}: no column for the problem; name one 'question', 'problem' or 'prompt'")
-    if name == "instruction" and not filled(row.cells[name]):
-        name = "input"
-    text, before = wording(row, name, tally) if name else ("", ())
-    if row.delimiter and text.lower().rstrip(":") in ("total", "totals", "sum", "grand total"):
-        raise Unusable(row, "with a spreadsheet's total")
-    if needed and not text:
-        raise Unusable(row, "with no problem text")
-    options, names = choices.options_of(row, text)
-    text = choices.shown(text, options) if options else text
-    if "\ufffd" in text:
-        tally.add("Problems with a broken character, such as half of an emoji, kept as U+FFFD", row.where)
-    image = images.picture_of(row, tally) if needed else None  # a saved response is graded without it
-    kept = as_json(row.record) if tally.keeps_columns else {}
-    problem = Problem(text, options=tuple(options.values()), where=row.where, image=image, before=before, columns=kept)
-    return problem, options, [name or "", *names]
-
-
-def _golds(row: Row, name: str, tally: Tally, has_options: bool) -> list[str]:
-    """The right answers of a row: one, or a list's."""
-    value = row.cells[name]
-    if name == "reward_model":
-        value = reward.get("ground_truth") if isinstance(reward := nested(value), dict) else None
-    value = nested(value, r"""\s*(?:\[\s*["']|\{\s*["'](?:text|value|aliases|target)["'])""")
-    if isinstance(value, dict):
-        if len(value) > 1 and value.keys().isdisjoint({"text", "aliases"}):  # as SQuAD and its kin have
-            raise Unusable(row, "whose answer is an object with several parts", REWARD_FUNCTION)
-        lists = (value.get(key) for key in ("text", "value", "target", "aliases"))
-        value = [gold for part in lists for gold in (part if isinstance(part, list) else [part])]
-    elif isinstance(value, list) and not (has_options or name.endswith("answers")) and _is_sequence(value):
-        raise Unusable(row, "with a list of answers that may be one answer", "write the whole list as text")
-    golds = []
-    for raw in value if isinstance(value, list) else [value]:
-        gold = tidy(row, name, raw)
-        if LOST_BACKSLASH.search(str(raw)):
-            raise Unusable(row, "whose answer lost a backslash", r"in JSON, write \\frac for \frac")
-        if gold.startswith('{"'):  # tests, as verl keeps them
-            return [gold]
-        if box := final_box(gold):
-            gold = box
-        elif end := _CONCLUSION.fullmatch(gold[-1000:]):
-            is_title = end["prose"] and is_text(end["gold"]) and not re.search(r"[.\n]", gold)
-            gold = gold if is_title else end["gold"]
-        elif name == "solution" and len(re.findall(r"(?<![\\\w])[A-Za-z]{2,} ", gold)) > 8:
-            raise Unusable(row, "whose worked solution has no boxed answer", "add an 'answer' column")
-        elif row.delimiter and not has_options:
-            _check_spreadsheet(row, tally, gold)
-        if gold and not (row.delimiter and gold == "-" and not has_options):
-            golds.append(gold)
-    if not golds:
-        raise Unusable(row, NO_ANSWER)
-    return list(dict.fromkeys(golds))
-
-
-def _is_sequence(parts: list[Any]) -> bool:
-    """[3, 3] and ["a", "b", "a"] offer no choice between their parts."""
-    return len(parts) > 1 and (any(type(part) is not str for part in parts) or len(set(parts)) < len(parts))
-
-
-def _check_spreadsheet(row: Row, tally: Tally, answer: str) -> None:
-    """The grader takes 3,5 for two numbers and 1.234 for a decimal. A spreadsheet may have meant otherwise."""
-    if len(answer) > 60:
-        return
-    comma = COMMA_NUMBER.fullmatch(answer) and answer[0] not in "([{"
-    if row.delimiter == ";" and (comma or DOTTED_THOUSANDS.fullmatch(answer)):
-        cure = "write a decimal as 3.5 or 1.2340, thousands as 1234 and a list as 3, 5"
-        raise UserError(f"{row.where}: the answer {answer!r} is ambiguous in a file with semicolons; {cure}")
-    if comma and not THOUSANDS.fullmatch(answer):
-        tally.add("Answers like 3,5 taken for a list of two numbers (write a decimal as 3.5)", row.where)
-    elif comma and row.delimiter != ",":
-        tally.add("Answers like 1,234 taken for thousands (write a decimal as 1.234)", row.where)
-    elif SPREADSHEET_FORMAT.fullmatch(answer):
-        tally.add("Answers in a spreadsheet's format, like 2-Jan, 1 234 or (7) (format the cells as text)", row.where)
-
-
-def _tests(row: Row, name: str, value: Any) -> list[tuple[str, str]]:
-    """From {input: [...], output: [...]}, a list of {input, output}, or a list of pairs."""
-    value = nested(value)
-    if not value or value == "[]":
-        return []
-    pairs = []
-    for group in map(nested, value if isinstance(value, list) else [value]):
-        inputs = outputs = None
-        if isinstance(group, dict):
-            if group.get("fn_name"):
-                raise Unusable(row, "whose tests call a function, not a program")
-            inputs = next((group[key] for key in ("input", "inputs", "stdin") if key in group), None)
-            keys = ("output", "outputs", "expected_output", "stdout")
-            outputs = next((group[key] for key in keys if key in group), None)
-        elif isinstance(group, list | tuple) and len(group) == 2:
-            inputs, outputs = group
-        inputs, outputs = (side if isinstance(side, list) else [side] for side in (inputs, outputs))
-        if isinstance(value, list) and (len(value) > 1 or len(inputs) != len(outputs)):
-            inputs, outputs = ([side[0] if len(side) == 1 else side] for side in (inputs, outputs))  # one test's lines
-        inputs, outputs = ([_joined(side) for side in sides] for sides in (inputs, outputs))
-        if len(inputs) != len(outputs) or not all(isinstance(side, str | int) for side in inputs + outputs):
-            cure = 'write {"input": ["1 2"], "output": ["3"]}, with as many outputs as inputs'
-            raise UserError(f"{row.where}: '{name}' does not pair inputs with outputs; {cure}")
-        pairs += [(whole(str(given)), whole(str(expected))) for given, expected in zip(inputs, outputs, strict=True)]
-    return pairs
-
-
-def _joined(lines: Any) -> Any:
-    if isinstance(lines, list) and all(isinstance(line, str | int) for line in lines):
-        return "".join(str(line).removesuffix("\n") + "\n" for line in lines)
-    return lines
-
-
-def _seconds(row: Row) -> float | None:
-    limit = nested(row.cells.get("time_limit"))
-    try:
-        if isinstance(limit, dict):
-            seconds = float(limit.get("seconds") or 0) + float(limit.get("nanos") or 0) / 1e9
+def _pairs(given: Given) -> list[tuple[str, str]]:
+    """Each role and its value, however the shell, spaces and commas have cut them up."""
+    if isinstance(given, Mapping):
+        lists = {role: [value] if isinstance(value, str) else value or () for role, value in given.items()}
+        return [(role.strip().lower(), ",".join(value).strip()) for role, value in lists.items()]
+    if isinstance(given, str):
+        given = [given.strip().removeprefix("--columns")]
+        if re.search(r"""(?:^|\s)'\w+=.*'""", given[0]) and given[0].count("'") % 2 == 0:  # pasted from a refusal
+            given = shlex.split(given[0])
+    texts: list[str] = []
+    for word, following in zip(given, [*given[1:], ""], strict=False):
+        if not texts or re.match(r"\s*\w+\s*=", word) or (following.startswith("=") and word.lower() in USUAL):
+            texts.append(word)
         else:
-            seconds = float(re.sub(r"\s*s(?:ec(?:ond)?s?)?$", "", str(limit or "").strip().lower()) or 0)
-        if 0 <= seconds < 100:  # more than that is surely milliseconds
-            return seconds or None
-    except (ValueError, TypeError):
-        pass
-    raise UserError(f"{row.where}: 'time_limit' is {str(limit)[:40]!r}; write seconds, under 100, such as 1.5")
+            texts[-1] += f" {word}"
+    pairs = (piece.partition("=") for text in texts for piece in _cut(text) if piece.strip(" ,;"))
+    return [(role.strip(" ,;").lower(), value.strip().rstrip(" ,;")) for role, _, value in pairs]
+
+
+def _cut(text: str) -> list[str]:
+    """The pairs in one text. A template may itself say `options={choices}` or `x={x}`."""
+    starts = [0]
+    for cut in _ROLE.finditer(text):
+        piece = _ROLE.split(text[cut.end() :], maxsplit=1)[0]
+        in_template = re.match(r"(?i)\W*problem\s*=", text[starts[-1] :]) and "{" in piece
+        if not in_template or re.fullmatch(r"(?i)(?:gold|accepted)\s*=\s*\{[^{}]+\}\W*", piece):
+            starts.append(cut.start())
+    pieces = (text[start:end] for start, end in zip(starts, [*starts[1:], len(text)], strict=True))
+    return [pair for piece in pieces for pair in ([piece] if "{" in piece else _PAIR.split(piece))]

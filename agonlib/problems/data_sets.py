@@ -17,6 +17,7 @@ from agonlib.problems.rows import Row, Unusable, one_line
 from agonlib.problems.tables import SUFFIXES
 
 EASY_RATING = 1200
+SELECTED_BY = ("difficulty", "cf_rating")
 YES_OR_NO = re.compile(r"\W*(?:text\w*\W+|math\w+\W+)?(?:yes|no|true|false)\W*", re.IGNORECASE)
 CARD = "README.md"
 

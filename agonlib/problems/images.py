@@ -10,17 +10,14 @@ from agonlib.pictures import Picture
 from agonlib.problems.rows import Row, Tally, filled, nested, one_line
 from agonlib.settings import PRESETS
 
-COLUMNS = ("image", "images", "image_path")
-
 
 def picture_of(row: Row, tally: Tally) -> Picture | None:
     """It is decoded once now, so that a broken one stops the run before training does."""
-    cells = [nested(row.cells[name], r"""\s*(?:\[\s*["'{\]]|\{)""") for name in COLUMNS if name in row.cells]
+    cells = [nested(row.cells[name], r"""\s*(?:\[\s*["'{\]]|\{)""") for name in row.keys("image")]
     found = [x for cell in cells for x in (cell if isinstance(cell, list) else [cell]) if filled(x)]
     if found and not tally.sees():
-        cure = f"use --model {PRESETS['shapes'].model}"
-        tally.add(f"Rows asked WITHOUT their image, which this model cannot see ({cure})", row.where)
-        return None
+        cure = f"use --model {PRESETS['shapes'].model}, or ask without pictures by {row.flag(image='')}"
+        raise UserError(f"{row.where}: the row has a picture, which this model cannot see; {cure}")
     if len(found) > 1:
         raise UserError(f"{row.where}: {len(found)} images; give each problem one")
     if not found:

@@ -4,12 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
+from agonlib import plugins
 from agonlib.errors import UserError
 from agonlib.graders import auto, choice, programs
 from agonlib.graders import code as code_grader
 from agonlib.graders import text as text_grader
 from agonlib.graders.math import grader as math_grader
-from agonlib.problems import sources
+from agonlib.problems import data_sets, sources
+from agonlib.problems.columns import Given
 from agonlib.problems.picture_examples import EXAMPLES
 from agonlib.prompts import DRAFT_LAST
 from agonlib.settings import Settings
@@ -100,15 +102,18 @@ def task_for(splits: Splits, unsafe_code: bool = False, grader: str = "auto") ->
     return make_task(kind, splits, unsafe_code, pictures=any(problem.image for problem in problems))
 
 
-def load_task(data: str, unsafe_code: bool, need_gold: bool) -> Task:
-    splits = sources.load(data, need_gold=need_gold)
+def load_task(data: str, unsafe_code: bool, need_gold: bool, columns: Given = ()) -> Task:
+    """No model is known yet, so pictures are read, and screening refuses one that cannot see them."""
+    keep = not (need_gold and data_sets.named(data))  # their worked solutions take gigabytes
+    splits = sources.load(data, sees=lambda: True, need_gold=need_gold, columns=columns, keep_columns=keep)
     if any(problem.answer or problem.tests for problem in splits.everything):
         return task_for(splits, unsafe_code)
     return Task(splits, ungraded, instruction="", answer_is="your answer")
 
 
 def task_of(settings: Settings, all_to_test: bool) -> Task:
-    splits = sources.load(settings.data, all_to_test=all_to_test, sees=sight(settings))
+    keep = bool(plugins.file_of(settings.arm)) and not data_sets.named(settings.data)  # a user's arm may read a row
+    splits = sources.load(settings.data, all_to_test, sight(settings), columns=settings.columns, keep_columns=keep)
     return task_for(splits, settings.unsafe_code, settings.grader)
 
 

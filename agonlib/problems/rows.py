@@ -6,26 +6,42 @@ import re
 import unicodedata
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from agonlib.errors import UserError
+from agonlib.problems import advice
+from agonlib.problems.columns import Columns, Layout, column
 
 MAX_FIELD = 1_000_000  # characters in a problem, an answer or a response
-HEAD_LINES = 50  # the header is looked for in this many lines
 
 
 @dataclass(frozen=True)
 class Row:
     where: str  # "problems.csv, line 7"
-    cells: dict[str, Any]  # only the wanted columns, named as `column` names them
+    cells: dict[str, Any]  # only the columns that may be read, under the layout's keys
     record: dict[str, Any]  # all the columns, under the file's names
+    columns: Columns
+    layout: Layout
     delimiter: str = ""  # a CSV's hints at how its author writes numbers
     folder: Path = Path()  # of the file, where the row names a picture
+
+    def keys(self, role: str) -> tuple[str, ...]:
+        return self.layout.roles[role]
+
+    def named(self, role: str) -> bool:
+        """Has the user said which column has this role, or that none has?"""
+        return role in self.columns.values
+
+    def name(self, key: str) -> str:
+        """As the file spells it."""
+        return next((name for name, own in self.layout.keys.items() if own == key), key)
+
+    def flag(self, **changes: str) -> str:
+        return advice.flag(self.columns, self.record, **changes)
 
 
 class Numeral(str):
@@ -43,9 +59,9 @@ class Unusable(UserError):
 class Tally:
     """Counts what the user should hear of, and remembers where each thing happened."""
 
-    def __init__(self, sees: Callable[[], bool] = lambda: False) -> None:
+    def __init__(self, sees: Callable[[], bool] = lambda: False, keeps_columns: bool = True) -> None:
         self.sees = sees  # is the model one that can be shown pictures? Asked only where a row has one.
-        self.keeps_columns = True  # not for a named data set, whose worked solutions would take gigabytes
+        self.keeps_columns = keeps_columns  # may a user's function read the whole row?
         self.counts: Counter[str] = Counter()
         self.first: dict[str, str] = {}
         self.places: dict[str, list[str]] = defaultdict(list)
@@ -57,16 +73,11 @@ class Tally:
         self.places[what].append(where)
 
     def notes(self) -> list[str]:
-        notes = [f"{what}: {count:,} (first: {self.first[what]})" for what, count in self.counts.items()]
-        if names := ", ".join(repr(name[:60]) for name in self.unused):
-            notes.append(f"The model is not shown the columns {names} (to show one, name it 'context')")
-        return notes
+        return [f"{what}: {count:,} (first: {self.first[what]})" for what, count in self.counts.items()]
 
-
-@lru_cache(maxsize=1024)
-def column(name: str) -> str:
-    """One spelling for "Final Answer", "finalAnswer" and "FINAL_ANSWER:"."""
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", "_", unicodedata.normalize("NFKC", name)).strip("_").lower()
+    def unshown(self) -> list[str]:
+        cure = "to show one, add --columns show=NAME"
+        return [f"The model is not shown the columns {advice.listed(self.unused)} ({cure})"] if self.unused else []
 
 
 def one_line(error: BaseException) -> str:
@@ -77,15 +88,18 @@ def filled(value: Any) -> bool:
     return bool(value.strip()) if isinstance(value, str) else value not in (None, [], {})
 
 
-def make_row(where: str, pairs: Iterable[tuple[str, Any]], wanted: Collection[str], tally: Tally) -> Row:
-    row = Row(where, {}, {})
+def make_row(where: str, pairs: Collection[tuple[str, Any]], columns: Columns) -> Row:
+    record = dict(pairs)
+    row = Row(where, {}, record, columns, columns.layout(record))
     for name, value in pairs:
-        row.record[name] = value
-        if (key := column(name)) not in wanted:
-            if name not in tally.unused and filled(value):
-                tally.unused[name] = None
-        elif row.cells.setdefault(key, value) != value:
-            raise UserError(f"{where}: two columns are named '{key}' and they differ; rename or remove one")
+        if columns.sample.get(name) in (None, ""):
+            columns.sample[name] = value
+        if (key := row.layout.keys.get(name)) is not None and row.cells.setdefault(key, value) != value:
+            role = next((role for role, keys in row.layout.roles.items() if key in keys), None)
+            choose = (
+                f", or choose with {row.flag(**{role: advice.typed(name)})}" if role and row.name(key) != name else ""
+            )
+            raise UserError(f"{where}: two columns are named '{key}' and they differ; rename or remove one{choose}")
     return row
 
 
@@ -100,14 +114,6 @@ def as_json(value: Any) -> Any:
     if isinstance(value, bytes | None):
         return None
     return value if isinstance(value, int | float) else str(value)
-
-
-def find_header(lines: Sequence[Sequence[str]], wanted: Collection[str]) -> int | None:
-    """The first line with two known column names and no sentence, else the first with a known name."""
-    known = [len({key for key in map(column, line) if key in wanted and len(key) > 1}) for line in lines]
-    found = [number for number, count in enumerate(known) if count]
-    plain = (n for n in found if known[n] > 1 and not any(len(x.split()) > 2 or "?" in x for x in lines[n]))
-    return next(plain, min(found, default=None))
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -141,6 +147,13 @@ def nested(value: Any, start: str = r"""\s*(?:\[\s*[\[{]|\{\s*["'])""") -> Any:
     return {column(str(name)): cell for name, cell in value.items()} if isinstance(value, dict) else value
 
 
+def parts_of(value: Any) -> Any:
+    """As `nested`, and also a list of texts as numpy prints it, which Python would join into one."""
+    if isinstance(value, str) and re.fullmatch(r"\[(?:'[^']*'\s+)+'[^']*'\]", value):
+        return re.findall(r"'([^']*)'", value)
+    return nested(value, r"\s*[\[{]")
+
+
 def whole(text: str) -> str:
     """JSON can hold half of an emoji, which no tokeniser takes."""
     return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
@@ -159,3 +172,17 @@ def as_text(row: Row, name: str, value: Any) -> str:
 
 def tidy(row: Row, name: str, value: Any) -> str:
     return unicodedata.normalize("NFC", as_text(row, name, value)).replace("\xa0", " ").replace("\u202f", " ").strip()
+
+
+def flat(row: Row, name: str, value: Any, depth: int = 0) -> str:
+    """Paragraphs in a list, or a table as a list of rows, as lines of text."""
+    if not isinstance(value, list | dict):
+        return tidy(row, name, value)
+    if depth == 4:
+        raise Unusable(row, f"whose '{name}' is nested over 4 deep", "write it as text")
+    pairs = value.items() if isinstance(value, dict) else ((None, part) for part in value)
+    parts = [(f"{tidy(row, name, key)}: " if key else "") + flat(row, name, part, depth + 1) for key, part in pairs]
+    cells = depth and not any(
+        isinstance(part, list | dict) for part in (value.values() if isinstance(value, dict) else value)
+    )
+    return tidy(row, name, (" | " if cells else "\n").join(parts))

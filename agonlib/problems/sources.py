@@ -2,15 +2,19 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import replace
-from typing import TypeVar
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from inspect import GEN_CLOSED, getgeneratorstate
 
 from agonlib.errors import UserError
-from agonlib.problems import data_sets, splitting
-from agonlib.problems.columns import NO_ANSWER, RESPONSE, WANTED, to_problem, to_question, to_response
+from agonlib.problems import advice, data_sets, kept, leftovers, splitting
+from agonlib.problems.columns import Columns, Given
 from agonlib.problems.data_sets import NAMES as NAMES
 from agonlib.problems.data_sets import DataSet
+from agonlib.problems.golds import NO_ANSWER
+from agonlib.problems.layouts import to_problem, to_question, to_response
 from agonlib.problems.rows import Row, Tally, Unusable
 from agonlib.problems.splitting import content as content
 from agonlib.problems.tables import read_rows
@@ -25,83 +29,152 @@ _PLACEHOLDER = re.compile(
 )
 # Arithmetic carried out among words, as in "She has 6 * 7 = 42 pens".
 _WORKING = re.compile(r"(?<![\^\w.])\d[\d.,]*(?: ?(?:[-+*/×x÷]|\\times|\\cdot) ?\$?\d[\d.,]*)+ ?= ?\$?-?\d")
-_T = TypeVar("_T")
-Convert = Callable[[Row, Tally], Problem]
+Sees = Callable[[], bool]
+
+
+@dataclass
+class _Found:
+    """The usable rows of a source, by its own splits."""
+
+    parts: dict[str, list[Problem]]
+    notes: list[str]
+    columns: Columns
+    tally: Tally
 
 
 def load(
-    source: str, all_to_test: bool = False, sees: Callable[[], bool] = lambda: False, need_gold: bool = True
+    source: str,
+    all_to_test: bool = False,
+    sees: Sees = lambda: False,
+    need_gold: bool = True,
+    columns: Given = (),
+    keep_columns: bool = True,
 ) -> Splits:
-    """`all_to_test` is for scoring a model that was trained on other problems. Pictures are read if it `sees`.
+    """`all_to_test` is for scoring a model that was trained on other problems. Pictures are refused unless it `sees`.
 
     Without `need_gold`, data in which no row has a usable gold answer is read as questions alone.
+    With `keep_columns`, each problem holds its whole row, for a user's function to read.
     """
-    splits = _read(source, _with_gold, tally := Tally(sees))
-    if not splits.everything and not need_gold:
-        splits = _read(source, to_question, tally := Tally(sees))
-        splits.notes.append("No row has a gold answer that can be graded, so the reward functions alone judge.")
+    found = _read(source, sees, need_gold, columns, keep_columns)
+    data, tally = data_sets.of(source), found.tally
+    if data and data.paper_sizes:
+        splits = splitting.paper_split(found.parts.get("train", []), found.notes)
+    else:
+        splits = splitting.own_splits(found.parts, found.notes, tally)
     if all_to_test:
         splits = Splits([], [], splits.everything, splits.notes)
     splitting.count_once(splits, tally)
-    splits.notes += tally.notes()
-    splits.places = dict(tally.places)
-    if not splits.everything:
-        if f"Left out, rows {NO_ANSWER}" in tally.counts:
-            cure = "it needs an answer column (name it 'answer') or a reward function: see docs/guide.md"
-            raise UserError(f"{source}: no row has a gold answer; {cure}")
-        raise UserError(f"{source}: no usable problems; " + ("; ".join(splits.notes) or "add a row"))
-    return splits
+    notes = splits.notes + tally.notes() + tally.unshown()
+    return replace(splits, notes=notes, places=dict(tally.places), columns=found.columns.strings)
 
 
-def _read(source: str, convert: Convert, tally: Tally) -> Splits:
-    if not (data := data_sets.of(source)):
-        return splitting.by_hash(_problems([source], convert, tally))
-    tally.keeps_columns = not data_sets.named(source)
-    return _load_data_set(data, convert, tally)
+def every_problem(source: str, columns: Given = ()) -> list[Problem]:
+    """All usable rows, with the copies that `load` drops and with their pictures. They do not keep their columns."""
+    found = _read(source, lambda: True, False, columns, False)
+    return [problem for part in found.parts.values() for problem in part]
 
 
-def read_problems(path: str) -> list[Problem]:
+def read_problems(path: str, columns: Given = ()) -> list[Problem]:
     """Every problem of a file, in order. A row that cannot be used is an error here."""
-    return _every_row(path, to_problem)
+    pairs = _every_row(path, lambda row, tally: (to_problem(row, tally), ""), Columns(columns), Tally(), ["response"])
+    return [problem for problem, _ in pairs]
 
 
-def read_questions(path: str, sees: Callable[[], bool] = lambda: False) -> list[Problem]:
-    """Every row of a file, in order and worded as for training. A gold answer may be absent."""
-    return _every_row(path, to_question, tally=Tally(sees))
+def read_questions(path: str, sees: Sees = lambda: False, columns: Given = ()) -> list[Problem]:
+    """Every row of a file, in order and worded as for training. A gold answer may be absent, even a named one."""
+    asked, optional = Columns(columns, ["problem"]), ["gold", "accepted", "tests", "response"]
+    pairs = _every_row(path, lambda row, tally: (to_question(row, tally), ""), asked, Tally(sees), optional)
+    return [problem for problem, _ in pairs]
 
 
-def read_responses(path: str) -> list[tuple[Problem, str]]:
+def read_responses(path: str, columns: Given = (), need_gold: bool = True) -> list[tuple[Problem, str]]:
     """One pair for every row of a file, in order."""
-    return _every_row(path, to_response, RESPONSE)
+    needs = ["response", "gold"] if need_gold else ["response"]
+    return _every_row(path, to_response, Columns(columns, needs), Tally(), ["system", "history", "image"])
 
 
 def _every_row(
-    path: str, convert: Callable[[Row, Tally], _T], also: tuple[str, ...] = (), tally: Tally | None = None
-) -> list[_T]:
-    tally = tally or Tally()
-    found = [convert(row, tally) for row in read_rows(path, WANTED | set(also), tally)]
+    path: str, convert: Callable[[Row, Tally], tuple[Problem, str]], columns: Columns, tally: Tally, optional: list[str]
+) -> list[tuple[Problem, str]]:
+    found, shelf, rows = [], kept.Shelf(), read_rows(path, columns, tally)
+    with _names_checked(path, rows, columns, optional):
+        for row in rows:
+            problem, response = convert(row, tally)
+            found.append((replace(problem, columns=shelf.keep(row.record)), response))
     if not found:
         raise UserError(f"{path}: the file has no rows; add some")
-    for note in tally.notes():
+    for note in tally.notes() + tally.unshown():
         logging.getLogger(__name__).warning(note)
     return found
 
 
-def _problems(files: Iterable[str], convert: Convert, tally: Tally, data: DataSet | None = None) -> list[Problem]:
-    problems = []
-    select = data.select if data else None
-    for file in files:
-        for row in read_rows(file, WANTED | {"difficulty", "cf_rating"} if select else WANTED, tally):
-            try:
-                if select:
-                    select(row)
-                    row = replace(row, cells={name: cell for name, cell in row.cells.items() if name in WANTED})
-                problem = convert(row, tally)
-                problems.append(_with_few_tests(problem, row, tally) if data and problem.tests else problem)
-            except Unusable as error:
-                cure = "" if error.cure.startswith("mend") else f" ({error.cure})"
-                tally.add(f"Left out, rows {error.reason}{cure}", row.where)
-    return problems
+@contextmanager
+def _names_checked(source: str, rows: Generator[object], columns: Columns, optional: list[str]) -> Iterator[None]:
+    """A mistake in `--columns` is told before the errors that follow from it. Only the last row can prove one."""
+    try:
+        yield
+    except UserError:
+        if getgeneratorstate(rows) != GEN_CLOSED:  # else the file itself is at fault
+            deque(rows if columns.layout(columns.sample).missing else (), maxlen=0)
+            advice.check(source, columns, optional)
+        raise
+    advice.check(source, columns, optional)
+
+
+def _read(source: str, sees: Sees, need_gold: bool, given: Given, keep_columns: bool) -> _Found:
+    data = data_sets.of(source)
+    files, notes = _files(data) if data else ({"train": [source]}, [])
+    also = data_sets.SELECTED_BY if data and data.select else ()
+    for convert in [_with_gold] if need_gold else [_with_gold, to_question]:
+        columns = Columns(given, ["problem", "gold"] if need_gold else ["problem"], also)
+        tally, shelf = Tally(sees, keep_columns), kept.Shelf()
+        parts: dict[str, list[Problem]] = {role: [] for role in files}
+        rows = ((role, row) for role in files for file in files[role] for row in read_rows(file, columns, tally))
+        with _names_checked(source, rows, columns, ["response"]):
+            for role, row in rows:
+                if problem := _usable(row, convert, tally, data):
+                    parts[role].append(replace(problem, columns=shelf.keep(row.record)) if keep_columns else problem)
+        if any(parts.values()):
+            if convert is to_question:
+                notes.append("No row has a gold answer that can be graded, so the reward functions alone judge.")
+            return _Found(parts, notes, columns, tally)
+    if not columns.sample:
+        raise UserError(f"{source}: no usable problems; " + ("; ".join(notes + tally.notes()) or "add a row"))
+    if f"Left out, rows {NO_ANSWER}" in tally.counts:
+        cause = (
+            "no row has a gold answer: it needs an answer column that is filled or a reward function (docs/guide.md)"
+        )
+    else:
+        cause = "; ".join(["no usable problems", *notes, *tally.notes()])
+    raise advice.refusal(source, cause, columns, columns.sample)
+
+
+def _files(data: DataSet) -> tuple[dict[str, list[str]], list[str]]:
+    """Those for training, validation and test, and a note on each other split."""
+    files = data_sets.files_by_split(data)
+    if data.pooled:
+        files = {"train": [path for paths in files.values() for path in paths]}
+    found: dict[str, list[str]] = {}
+    notes = []
+    for name, paths in files.items():
+        if role := ROLES.get(name.lower(), "train" if len(files) == 1 else None):
+            found.setdefault(role, []).extend(paths)
+        else:
+            notes.append(f"Left out, the whole split '{name}': only train, validation and test are used")
+    return found, notes
+
+
+def _usable(row: Row, convert: Callable[[Row, Tally], Problem], tally: Tally, data: DataSet | None) -> Problem | None:
+    try:
+        if data and data.select:
+            data.select(row)
+        problem = convert(row, tally)
+        return _with_few_tests(problem, row, tally) if data and problem.tests else problem
+    except Unusable as error:
+        leftovers.note(row, row.cells, tally)
+        cure = "" if error.cure.startswith("mend") else f" ({error.cure})"
+        tally.add(f"Left out, rows {error.reason}{cure}", row.where)
+        return None
 
 
 def _with_gold(row: Row, tally: Tally) -> Problem:
@@ -124,19 +197,3 @@ def _with_few_tests(problem: Problem, row: Row, tally: Tally) -> Problem:
             f"Left out, tests over {MAX_TEST_SIZE:,} characters or past {MAX_TESTS} a problem", row.where, dropped
         )
     return replace(problem, tests=tests)
-
-
-def _load_data_set(data: DataSet, convert: Convert, tally: Tally) -> Splits:
-    files = data_sets.files_by_split(data)
-    if data.pooled:
-        files = {"train": [path for paths in files.values() for path in paths]}
-    found: dict[str, list[Problem]] = {}
-    notes = []
-    for name, paths in files.items():
-        if role := ROLES.get(name.lower(), "train" if len(files) == 1 else None):
-            found.setdefault(role, []).extend(_problems(paths, convert, tally, data))
-        else:
-            notes.append(f"Left out, the whole split '{name}': only train, validation and test are used")
-    if data.paper_sizes:
-        return splitting.paper_split(found.get("train", []), notes)
-    return splitting.own_splits(found, notes, tally)

@@ -6,7 +6,7 @@ import io
 import re
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from itertools import chain, islice
 from json import JSONDecodeError
@@ -16,23 +16,25 @@ from typing import Any, TextIO
 import chardet
 
 from agonlib.errors import UserError
-from agonlib.problems import images
-from agonlib.problems.rows import HEAD_LINES, JSON, Numeral, Row, Tally, column, filled, find_header, make_row, one_line
+from agonlib.problems import chats, headers
+from agonlib.problems.columns import KNOWN, Columns, column
+from agonlib.problems.headers import HEAD_LINES
+from agonlib.problems.rows import JSON, Numeral, Row, Tally, filled, make_row, one_line
 
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".parquet", ".xlsx")
-MAX_FILE = 8 * 2**30  # bytes
-MAX_TEXT = 2 * 2**30  # bytes of a text file, unpacked: it is held whole
+MAX_FILE = 8 * 2**30  # bytes, also when unpacked
 MAX_ROWS = 5_000_000
 MAX_PIECE = 256 * 2**20  # characters parsed at once: a line, or a JSON document that spans lines
 MAX_CELL = 16 * 2**20  # characters in a CSV or TSV cell, which may hold all of a problem's tests
 # Unicode, and the code pages that Windows saves in. Among all encodings, a short file often fits a rare one best.
 UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 ENCODINGS = (*UNICODE, "gb18030", "big5hkscs", *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1259))))
+BLOCK, SAMPLE = 2**20, 16 * 2**20  # bytes read at once, and bytes that the encoding is told from
 SPACE = re.compile(r"\s*")
 
 
-def read_rows(path: str, wanted: Collection[str], tally: Tally) -> Iterator[Row]:
-    """Every row that is not blank, in order. `tally` hears of the other columns, and of all else that is skipped."""
+def read_rows(path: str, columns: Columns, tally: Tally) -> Generator[Row]:
+    """Every row that is not blank, in order. `tally` hears of all that is skipped."""
     file = Path(path).expanduser()
     suffix = Path(path.lower().removesuffix(".gz")).suffix
     try:
@@ -45,29 +47,33 @@ def read_rows(path: str, wanted: Collection[str], tally: Tally) -> Iterator[Row]
         if file.stat().st_size > MAX_FILE:
             raise UserError(f"{path}: larger than the limit of {MAX_FILE >> 30} GiB; split it, or drop unused columns")
         reader = {".parquet": _parquet, ".xlsx": _xlsx}.get(suffix, _text)
-        for count, row in enumerate(reader(path, file, wanted, tally), 1):
+        for count, row in enumerate(reader(path, file, columns, tally), 1):
             if count > MAX_ROWS:
                 raise UserError(f"{path}: more than the limit of {MAX_ROWS:,} rows; use a part of it")
-            yield row if row.cells.keys().isdisjoint(images.COLUMNS) else replace(row, folder=file.parent)
+            yield replace(row, folder=file.parent) if row.keys("image") else row
     except UnicodeError as error:
         raise UserError(f"{path}: its text is damaged ({one_line(error)}); save it as UTF-8") from None
     except (OSError, EOFError, zlib.error) as error:
         raise UserError(f"{path}: cannot be read ({one_line(error)}); check the file and its permissions") from None
 
 
-def _xlsx(path: str, file: Path, wanted: Collection[str], tally: Tally) -> Iterator[Row]:
+def _xlsx(path: str, file: Path, columns: Columns, tally: Tally) -> Iterator[Row]:
     from agonlib.problems import workbook  # openpyxl is slow to import
 
-    return workbook.rows(path, file, wanted, tally)
+    return workbook.rows(path, file, columns, tally)
 
 
-def _text(path: str, file: Path, wanted: Collection[str], tally: Tally) -> Iterator[Row]:
-    content = io.BytesIO()
-    with gzip.open(file) if path.lower().endswith(".gz") else file.open("rb") as raw:
-        while content.write(raw.read(2**20)):
-            if max(content.tell(), file.stat().st_size) > MAX_TEXT:
-                raise UserError(f"{path}: over the limit of {MAX_TEXT >> 30} GiB of text; split it, or use parquet")
-    data = content.getvalue()
+def _text(path: str, file: Path, columns: Columns, tally: Tally) -> Iterator[Row]:
+    def opened() -> Any:
+        return gzip.open(file) if path.lower().endswith(".gz") else file.open("rb")
+
+    data = bytearray()
+    with opened() as raw:
+        while block := raw.read(BLOCK):
+            if raw.tell() > MAX_FILE:
+                raise UserError(f"{path}: over the limit of {MAX_FILE >> 30} GiB when unpacked; split it")
+            if not data or (len(data) < SAMPLE and not block.isascii()):  # the first accent may come late
+                data += block
     found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=ENCODINGS)
     if found["encoding"] is None:
         raise UserError(f"{path}: this is not a text file; save it as UTF-8 JSONL or CSV")
@@ -77,7 +83,8 @@ def _text(path: str, file: Path, wanted: Collection[str], tally: Tally) -> Itera
     is_json = re.search(r"(?i)jsonl?(?:\.gz)?$", path) or re.match(
         r'[\s\ufeff[]*\{\s*"', data[:400].decode(encoding, "ignore")
     )
-    return (_json if is_json else _delimited)(path, io.TextIOWrapper(io.BytesIO(data), encoding), wanted, tally)
+    with io.TextIOWrapper(opened(), encoding) as stream:
+        yield from (_json if is_json else _delimited)(path, stream, columns, tally)
 
 
 def _lines(path: str, stream: TextIO) -> Iterator[str]:
@@ -87,18 +94,18 @@ def _lines(path: str, stream: TextIO) -> Iterator[str]:
         yield line.removeprefix("\ufeff")  # files joined end to end keep their byte-order marks
 
 
-def _delimited(path: str, stream: TextIO, wanted: Collection[str], tally: Tally) -> Iterator[Row]:
+def _delimited(path: str, stream: TextIO, columns: Columns, tally: Tally) -> Iterator[Row]:
     csv.field_size_limit(MAX_CELL)
     lines = _lines(path, stream)
     head = list(islice(lines, HEAD_LINES))
-    skip, delimiter = _find_header(path, head, wanted)
+    skip, delimiter = _find_header(path, head, columns)
     for number, title in enumerate(head[:skip], 1):
         if re.search(r"\w", title) and not title.startswith("sep="):
             tally.add("Left out, lines above the header", f"{path}, line {number}")
 
     # A cell such as `"Twice" a number` only begins with a quotation. No valid CSV has that shape.
     other = f"[^{delimiter}\n]"
-    quotation = re.compile(f'(?<!{other})"[^"{delimiter}]+"(?!")(?= *[^ {delimiter}\n]){other}+')
+    quotation = re.compile(f'"(?<!{other}")[^"{delimiter}]+"(?!")(?= *[^ {delimiter}\n]){other}+')
     quoted = (quotation.sub(lambda cell: '"' + cell[0].replace('"', '""') + '"', x) for x in chain(head[skip:], lines))
     reader = csv.reader(quoted, delimiter=delimiter, strict=True, skipinitialspace=True)
     where, shifts = f"{path}, line {skip + 1}", _Shifts()
@@ -106,6 +113,7 @@ def _delimited(path: str, stream: TextIO, wanted: Collection[str], tally: Tally)
         header = next(reader)
         names = [name.strip() or f"(column {i})" for i, name in enumerate(header, 1)]
         width = max(i for i, name in enumerate(header, 1) if name.strip())
+        last_is_read = names[width - 1] in columns.layout(names[:width]).keys
         while True:
             where = f"{path}, line {skip + reader.line_num + 1}"
             if (cells := next(reader, None)) is None:
@@ -113,10 +121,10 @@ def _delimited(path: str, stream: TextIO, wanted: Collection[str], tally: Tally)
             if any(cell.strip() for cell in cells[width:]):
                 raise UserError(f"{where}: more cells than named columns; put quotes round text with {delimiter!r}")
             if any(cell.strip() for cell in cells) and cells != header:  # joined files repeat their header
-                if delimiter == "," and width > 2 and column(names[width - 1]) not in wanted:
+                if delimiter == "," and width > 2 and not last_is_read:
                     shifts.see(where, cells, width)
-                row = make_row(where, zip(names[:width], cells, strict=False), wanted, tally)
-                yield Row(where, row.cells, dict.fromkeys(names[:width], "") | row.record, delimiter)
+                row = make_row(where, list(zip(names[:width], cells, strict=False)), columns)
+                yield replace(row, record=dict.fromkeys(names[:width], "") | row.record, delimiter=delimiter)
     except csv.Error as error:
         cure = "close each quote, double a quote inside a cell, and keep cells within the limit"
         raise UserError(f"{where}: {one_line(error)}; {cure}") from None
@@ -154,23 +162,21 @@ class _Shifts:
                 yield where
 
 
-def _find_header(path: str, head: list[str], wanted: Collection[str]) -> tuple[int, str]:
+def _find_header(path: str, head: list[str], columns: Columns) -> tuple[int, str]:
     """The line and the delimiter. A lone column gets a tab, so that its commas stay."""
     ways = [(number, delimiter) for number in range(len(head)) for delimiter in "\t,;|"]
     cut = [
         next(csv.reader([head[number][: min(10_000, MAX_CELL)]], delimiter=d, skipinitialspace=True), [])
         for number, d in ways
     ]
-    if (found := find_header(cut, wanted)) is not None:
+    if (found := headers.find(cut, columns)) is not None:
         return ways[found]
-    first = next((line.strip()[:80] for line in head if line.strip()), "")
-    cause = f"no header with known column names (it starts with {first!r})" if first else "the file is empty"
-    raise UserError(f"{path}: {cause}; start it with a line such as question,answer")
+    raise headers.refusal(path, "no header with known column names", [cut[i::4] for i in range(4)], columns)
 
 
-def _json(path: str, stream: TextIO, wanted: Collection[str], tally: Tally) -> Iterator[Row]:
+def _json(path: str, stream: TextIO, columns: Columns, tally: Tally) -> Iterator[Row]:
     for line, value in _json_values(path, stream):
-        records = _records(value, wanted)
+        records = _records(value, columns)
         if isinstance(value, dict) and any(cell is records for cell in value.values()):
             tally.unused |= {name: None for name, cell in value.items() if cell is not records}
         for number, record in enumerate(records, 1):
@@ -178,7 +184,7 @@ def _json(path: str, stream: TextIO, wanted: Collection[str], tally: Tally) -> I
             if not isinstance(record, dict | None):
                 raise UserError(f'{where}: not an object; write each row as {{"question": ..., "answer": ...}}')
             if record and any(map(filled, record.values())):
-                yield make_row(where, record.items(), wanted, tally)
+                yield make_row(where, record.items(), columns)
 
 
 def _json_values(path: str, stream: TextIO) -> Iterator[tuple[int, Any]]:
@@ -206,16 +212,17 @@ def _json_values(path: str, stream: TextIO) -> Iterator[tuple[int, Any]]:
             yield line, value
 
 
-def _records(value: Any, wanted: Collection[str]) -> list[Any]:
+def _records(value: Any, columns: Columns) -> list[Any]:
     """The rows in one JSON value: an array, a row, {"data": [rows]}, {id: row}, or a table stored by column."""
     if not isinstance(value, dict):
         return value if isinstance(value, list) else [value]
-    known = [cell for name, cell in value.items() if column(name) in wanted]
-    if not known:
+    if KNOWN.isdisjoint(map(column, value)) and not columns.count_named(value):
         lists = [cell for cell in value.values() if isinstance(cell, list) and cell and isinstance(cell[0], dict)]
-        if len(lists) == 1:
+        if len(lists) == 1 and not chats.messages_in(lists[0][:1]):
             return lists[0]
-        return list(value.values()) if all(isinstance(cell, dict) for cell in value.values()) else [value]
+        # pandas stores each column as an object, whose keys are the numbers of the rows.
+        if all(isinstance(cell, dict) and not (cell and all(map(str.isdecimal, cell))) for cell in value.values()):
+            return list(value.values())
     if all(isinstance(cell, list | dict) for cell in value.values()):
         table = {name: dict(enumerate(c)) if isinstance(c, list) else c for name, c in value.items()}
         keys = next(iter(table.values())).keys()
@@ -226,7 +233,7 @@ def _records(value: Any, wanted: Collection[str]) -> list[Any]:
     return [value]
 
 
-def _parquet(path: str, file: Path, wanted: Collection[str], tally: Tally) -> Iterator[Row]:
+def _parquet(path: str, file: Path, columns: Columns, tally: Tally) -> Iterator[Row]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -238,14 +245,22 @@ def _parquet(path: str, file: Path, wanted: Collection[str], tally: Tally) -> It
                 record[name] = text and Numeral(text)
         return found
 
+    def may_be_chat(field: Any) -> bool:
+        """Earlier turns may be empty for many rows, and no row may be asked without them."""
+        is_list = pa.types.is_list(field.type) or pa.types.is_large_list(field.type)
+        return "history" in column(field.name) or (is_list and pa.types.is_nested(field.type.value_type))
+
     try:
         with pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False) as table:
             if table.metadata.num_rows > MAX_ROWS:
                 raise UserError(f"{path}: more than the limit of {MAX_ROWS:,} rows; use a part of it")
-            names = [name for name in table.schema_arrow.names if tally.keeps_columns or column(name) in wanted]
+            read = columns.layout(table.schema_arrow.names).keys
+            names = [f.name for f in table.schema_arrow if tally.keeps_columns or f.name in read or may_be_chat(f)]
             tally.unused |= {name: None for name in table.schema_arrow.names if name not in names}
-            batches = table.iter_batches(64, columns=names, use_threads=False)
-            for number, record in enumerate(chain.from_iterable(map(records, batches)), 1):
-                yield make_row(f"{path}, row {number}", record.items(), wanted, tally)
+            found = chain.from_iterable(map(records, table.iter_batches(64, columns=names, use_threads=False)))
+            # The first rows are read whole, to see what the other columns are.
+            first = [row for batch in islice(table.iter_batches(16, use_threads=False), 1) for row in records(batch)]
+            for number, record in enumerate(chain(first, islice(found, len(first), None)), 1):
+                yield make_row(f"{path}, row {number}", record.items(), columns)
     except (pa.ArrowException, UnicodeError) as error:
         raise UserError(f"{path}: not a whole parquet file ({one_line(error)}); save or download it again") from None

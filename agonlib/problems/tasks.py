@@ -7,24 +7,33 @@ from pathlib import Path
 from typing import Any
 
 from agonlib import plugins
+from agonlib.errors import UserError
 from agonlib.graders.masking import Masked
 from agonlib.problems import kinds, sources, user_files
+from agonlib.problems.columns import Given
 from agonlib.settings import SHIPPED, Settings
 from agonlib.task import Problem, Splits, Task
 
 ARENAS = plugins.discover("arenas")
 
 
-def load_task(data: str | Path, unsafe_code: bool = False, reward_funcs: Sequence[Callable[..., Any]] = ()) -> Task:
-    """The task of an arena, a Python file, a table or a data set. With `reward_funcs`, it needs no gold answers."""
+def load_task(
+    data: str | Path, unsafe_code: bool = False, reward_funcs: Sequence[Callable[..., Any]] = (), columns: Given = ()
+) -> Task:
+    """The task of an arena, a Python file, a table or a data set. With `reward_funcs`, it needs no gold answers.
+
+    `columns` are those of `--columns`, or a dict such as {"problem": "premises", "options": ["yes", "no"]}.
+    """
     data = str(data)
+    if columns and (data in ARENAS or plugins.file_of(data)):
+        raise UserError(f"{data} is no table, so it has no columns to name: leave them out.")
     if data in ARENAS:
         arena = import_module(ARENAS[data])
         task = arena.task(arena.splits())
     elif plugins.file_of(data):
         task = user_files.load_task(data)
     else:
-        task = kinds.load_task(data, unsafe_code, need_gold=not reward_funcs)
+        task = kinds.load_task(data, unsafe_code, need_gold=not reward_funcs, columns=columns)
     return replace(task, reward_funcs=reward_funcs) if reward_funcs else task
 
 

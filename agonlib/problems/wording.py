@@ -1,24 +1,12 @@
 """The words of a problem, whole and in their roles, from all the columns and messages that hold a part of it."""
 
 import re
-from itertools import groupby
-from operator import itemgetter
-from typing import Any
 
-from agonlib.problems import images
-from agonlib.problems.rows import Row, Tally, Unusable, column, filled, nested, tidy
+from agonlib.errors import UserError
+from agonlib.problems import advice, chats
+from agonlib.problems.columns import CHATS, SLOT, find
+from agonlib.problems.rows import Row, Tally, Unusable, filled, flat, nested
 from agonlib.task import Turns
-
-CHATS = ("prompt", "messages", "conversations", "conversation", "chat")
-SYSTEM = ("system", "system_prompt")
-ROLES = {"system": "system", "developer": "system", "user": "user", "human": "user"}
-ROLES |= dict.fromkeys(("assistant", "gpt", "model"), "assistant")
-# Shown before the question, in this order. `input` follows it.
-BEFORE = (
-    *("instruction", "instructions", "background", "scenario", "story", "article"),
-    *("document", "passage", "paragraph", "text", "facts", "premise", "dialogue", "table", "context", "body"),
-)
-AFTER = ("input", "hypothesis")
 
 OWN_FORMAT = re.compile(r"""\\boxed\{+\s*\}|</(?:answer|think|reasoning)>|["']####|["']Answer:""")
 # In JSON, \frac, \tan and \neq with one backslash are valid, and begin with a control character.
@@ -27,64 +15,89 @@ LOST_BACKSLASH = re.compile(
     r"|\r(?:ight(?:arrow)?|ho|angle|floor|ceil|vert)(?![a-z])|\n(?:eq|abla|otin|[lg]eq)(?![a-z])"
     r"|(?:^|(?<=[ $({=]))(?:\n(?:[ue]|eg|ot|mid)|\to)(?= ?[-+=$^_)}\\\d]| [a-z]\b|$)"
 )
+_LINE_BREAK = re.compile(r"\\n(?!(?:[eiu]|eq|eg|ot|otin|abla|mid|[lg]eq)\b)")  # typed in a shell, and no LaTeX
+_OPEN_REPLY = re.compile(r"(?im)^(?:#+ *)?(?:assistant|response):\s*(?:.*\s*<think>)?\Z")
 
 
 def wording(row: Row, name: str, tally: Tally) -> tuple[str, Turns]:
     """The problem, whose question is in the column `name` ("" if it has none), and the turns before it."""
-    parts = {key: row.cells[key] for key in (*BEFORE, name, *AFTER) if row.cells.get(key) is not None}
-    messages = nested(parts.get(name)) if name in CHATS else parts.get(name)
-    if not (isinstance(messages, list) and messages and all(isinstance(message, dict) for message in messages)):
-        messages = [{"role": "user", "content": _flat(row, name, parts.get(name))}]
-    systems = [{"role": "system", "content": _flat(row, key, row.cells[key])} for key in SYSTEM if key in row.cells]
-    turns, question = _turns(row, name, systems + messages, tally)
-    if any(isinstance(part, str) and not part.isprintable() and LOST_BACKSLASH.search(part) for part in parts.values()):
+    own = row.keys("problem") if row.named("problem") else ()
+    shown = row.keys("show")
+    systems = [{"role": "system", "content": flat(row, key, row.cells[key])} for key in row.keys("system")]
+    turns, question = chats.turns_of(row, name, systems + _history(row) + _messages(row, name, tally), tally)
+    parts = [row.cells[key] for key in {name, *own, *shown}]
+    if any(isinstance(part, str) and not part.isprintable() and LOST_BACKSLASH.search(part) for part in parts):
         tally.add(r"Problems whose LaTeX lost a backslash (in JSON, write \\frac for \frac)", row.where)
     if not question:
         return "", ()
-    texts = {key: _flat(row, key, part) for key, part in parts.items() if key != name}
+    for typed, role in row.layout.missing.items():
+        if role in ("show", "options"):
+            tally.add(f"Rows without the column {typed!r}", row.where)
+    # Named among the shown columns, the problem's own marks its place. Otherwise only `input` follows it.
+    following = shown[shown.index(name) :] if row.named("show") and name in shown else ("input",)
+    texts = {key: flat(row, key, row.cells[key]) for key in shown if key not in (name, *own)}
     if any(map(OWN_FORMAT.search, [question, *texts.values(), *(text for role, text in turns if role == "system")])):
         cure = "if it clashes with <answer> tags, edit the data, or drop system prompts with --no-system-prompt"
         tally.add(f"Prompts that ask for a format of their own, kept whole ({cure})", row.where)
     # Some sets repeat the passage inside the question.
     texts = {key: text for key, text in texts.items() if text and (len(text) < 20 or text not in question)}
-    before = "".join(t + (" " if key in ("context", "body") else "\n\n") for key, t in texts.items() if key in BEFORE)
-    after = [text for key, text in texts.items() if key in AFTER and text != question]
-    return "\n\n".join([before + question, *after]), turns
+    before = (t + (" " if key in ("context", "body") else "\n\n") for key, t in texts.items() if key not in following)
+    after = [text for key, text in texts.items() if key in following and text != question]
+    return "\n\n".join(["".join(before) + question, *after]), turns
 
 
-def _flat(row: Row, name: str, value: Any, depth: int = 0) -> str:
-    """Paragraphs in a list, or a table as a list of rows, as lines of text."""
-    if not isinstance(value, list | dict):
-        return tidy(row, name, value)
-    if depth == 4:
-        raise Unusable(row, f"whose '{name}' is nested over 4 deep", "write it as text")
-    pairs = value.items() if isinstance(value, dict) else ((None, part) for part in value)
-    parts = [(f"{tidy(row, name, key)}: " if key else "") + _flat(row, name, part, depth + 1) for key, part in pairs]
-    cells = depth and not any(
-        isinstance(part, list | dict) for part in (value.values() if isinstance(value, dict) else value)
-    )
-    return tidy(row, name, (" | " if cells else "\n").join(parts))
+def check_template(row: Row, name: str, text: str, tally: Tally) -> None:
+    """The model's own chat template would go round another."""
+    templated = chats.is_templated(text)
+    if templated and not row.columns.braced("problem"):
+        as_text = row.flag(problem=f"{{{advice.typed(row.name(name))}}}")
+        cure = f"give its messages or its plain text, or have it templated twice with {as_text}"
+        raise UserError(f"{row.where}: {row.name(name)!r} has already been through a chat template; {cure}")
+    if templated or _OPEN_REPLY.search(text[-200:]):
+        tally.add("Prompts in a chat template of their own, which the model's goes round (give plain text)", row.where)
 
 
-def _turns(row: Row, name: str, messages: list[Any], tally: Tally) -> tuple[Turns, str]:
-    """The turns before the last user message, and that message, from the hub's layout or ShareGPT's."""
-    turns = []
-    for message in map(nested, messages):
-        content = message.get("content", message.get("value"))
-        if isinstance(content, list):
-            if any(filled(row.cells.get(key)) for key in images.COLUMNS):  # a part may only mark the picture's place
-                content = [part for part in content if not (isinstance(part, dict) and part.get("type") == "image")]
-            if not all(isinstance(part, dict) and part.get("text") for part in content):
-                raise Unusable(row, "with a message that is not text alone", "put a picture in a column named 'image'")
-            content = "\n".join(str(part["text"]) for part in content)
-        if (role := ROLES.get(column(str(message.get("role", message.get("from")))))) is None:
-            raise Unusable(row, "with a message whose role is not system, user or assistant")
-        if text := _flat(row, name, content):
-            turns.append((role, text))
-    # Chat templates take one system turn, at the start, and no role twice running.
-    turns.sort(key=lambda turn: turn[0] != "system")
-    turns = [(role, "\n\n".join(dict.fromkeys(text for _, text in run))) for role, run in groupby(turns, itemgetter(0))]
-    if turns and turns[-1][0] == "assistant":
-        tally.add("Left out, replies after a chat's last question", row.where)
-        turns.pop()
-    return (tuple(turns[:-1]), turns[-1][1]) if turns and turns[-1][0] == "user" else ((), "")
+def _messages(row: Row, name: str, tally: Tally) -> list[chats.Message]:
+    template = row.columns.values.get("problem", "")
+    if row.columns.braced("problem") and not SLOT.fullmatch(template):
+        return [{"role": "user", "content": _filled_in(row, template, tally)}]
+    cell = row.cells[name]
+    messages = nested(cell) if name in CHATS else (row.named("problem") and chats.messages_in(cell)) or cell
+    if isinstance(messages, list) and messages and all(isinstance(message, dict) for message in messages):
+        return messages
+    return [{"role": "user", "content": flat(row, name, cell)}]
+
+
+def _filled_in(row: Row, template: str, tally: Tally) -> str:
+    """In one pass, so that braces in a cell stay text."""
+    texts = {}
+    for slot in row.columns.names("problem"):
+        key = row.layout.keys.get(find(slot, row.layout.keys) or "", "")
+        if chats.messages_in(row.cells.get(key)):
+            cure = f"name it alone, as in {row.flag(problem=advice.typed(slot))}"
+            raise UserError(f"{row.where}: {slot!r} holds a chat, which no template takes; {cure}")
+        texts[slot] = flat(row, key, row.cells.get(key))
+    if not any(texts.values()):
+        return ""
+    if not all(texts.values()):
+        tally.add("Rows that leave a part of the template empty", row.where)
+    pieces = re.compile(f"{SLOT.pattern}|({_LINE_BREAK.pattern})")
+    return pieces.sub(lambda piece: texts[piece[1]] if piece[1] else "\n" if piece[2] else piece[0][0], template)
+
+
+def _history(row: Row) -> list[chats.Message]:
+    for key in row.keys("history"):
+        if filled(cell := row.cells[key]) and cell != "[]":
+            if not (messages := chats.history_in(cell)):
+                as_text = row.flag(history="", show=showing(row, key))
+                cure = f"write pairs or messages, or give it as text with {as_text}"
+                raise UserError(f"{row.where}: {row.name(key)!r} holds no turns of a chat; {cure}")
+            if not any(filled(row.cells[own]) for own in row.keys("problem")):
+                raise Unusable(row, "with no problem text")
+            return messages
+    return []
+
+
+def showing(row: Row, name: str) -> str:
+    """The value of `show` that adds a column to those shown now."""
+    return ",".join(map(advice.typed, map(row.name, (name, *row.keys("show")))))

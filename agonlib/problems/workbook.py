@@ -6,7 +6,7 @@ import re
 import warnings
 import zipfile
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from decimal import ROUND_HALF_UP, Decimal
@@ -20,7 +20,10 @@ import openpyxl
 from openpyxl.utils import escape, get_column_letter, range_boundaries
 
 from agonlib.errors import UserError
-from agonlib.problems.rows import HEAD_LINES, Numeral, Row, Tally, column, find_header, make_row, one_line
+from agonlib.problems import headers
+from agonlib.problems.columns import Columns
+from agonlib.problems.headers import HEAD_LINES
+from agonlib.problems.rows import Numeral, Row, Tally, make_row, one_line
 
 MAX_UNPACKED = 256 * 2**20  # bytes; also characters in all cells, where merged and shared text counts each time
 MAX_PARTS = 2000  # files in the archive
@@ -35,34 +38,36 @@ class Altered(str):
     """What a cell shows, where that may not be what was typed into it."""
 
 
-def rows(path: str, file: Path, wanted: Collection[str], tally: Tally) -> Iterator[Row]:
+def rows(path: str, file: Path, columns: Columns, tally: Tally) -> Iterator[Row]:
     """The rows of every visible sheet that has a header."""
     try:
         copy, merged = _inspect(path, file, tally)
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions that it does not keep
             book = openpyxl.load_workbook(copy, read_only=True, data_only=True, keep_links=False)
         with closing(book):
-            read, room = 0, MAX_UNPACKED
+            read, room, heads = 0, MAX_UNPACKED, []
             for sheet in book.worksheets:
                 place = f"{path}, sheet {sheet.title!r}"
                 lines = list(_lines(place, sheet, merged[sheet._worksheet_path], room))
                 room -= sum(len(cell) for cells in lines for cell in cells)
-                if sheet.sheet_state != "visible" or (skip := find_header(lines[:HEAD_LINES], wanted)) is None:
+                heads.append(lines[:HEAD_LINES] if sheet.sheet_state == "visible" else [])
+                if (skip := headers.find(heads[-1], columns)) is None:
                     if any(map(any, lines)):
                         tally.add("Left out, sheets that are hidden or have no header such as question, answer", place)
                     continue
                 if (read := read + 1) > 1:
                     tally.add("Sheets read after the first (hide one to leave it out)", place)
-                yield from _sheet_rows(place, lines, skip, wanted, tally)
+                yield from _sheet_rows(place, lines, skip, columns, tally)
         if not read:
-            raise UserError(f"{path}: no visible sheet has a header; start one with cells such as question and answer")
+            raise headers.refusal(path, "no visible sheet has a header with known column names", heads, columns)
     except UserError:
         raise
     except Exception as error:  # a damaged workbook raises errors of many kinds
         raise UserError(f"{path}: not a readable workbook ({one_line(error)}); save it as .xlsx again") from None
 
 
-def _sheet_rows(place: str, lines: list[list[str]], skip: int, wanted: Collection[str], tally: Tally) -> Iterator[Row]:
+def _sheet_rows(place: str, lines: list[list[str]], skip: int, columns: Columns, tally: Tally) -> Iterator[Row]:
+    read = columns.layout(filter(None, lines[skip])).keys
     for number, cells in enumerate(lines, 1):
         where = f"{place}, row {number}"
         if any(cells) and number <= skip:
@@ -72,10 +77,10 @@ def _sheet_rows(place: str, lines: list[list[str]], skip: int, wanted: Collectio
             for i, (name, cell) in enumerate(zip_longest(lines[skip], cells, fillvalue=""), 1):
                 if name or cell:
                     pairs.append((name or f"(column {i})", cell))
-                if isinstance(cell, Altered) and column(name) in wanted:
+                if isinstance(cell, Altered) and name in read:
                     what = "Cells shown rounded or as a date, and read so (if 1/2 was meant, retype it in a text cell)"
                     tally.add(what, f"{place}, cell {get_column_letter(i)}{number}")
-            yield replace(make_row(where, pairs, wanted, tally), delimiter="\t")
+            yield replace(make_row(where, pairs, columns), delimiter="\t")
 
 
 def _beyond(path: str, limit: str) -> UserError:

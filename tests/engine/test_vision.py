@@ -112,15 +112,16 @@ def test_a_file_of_pictures_trains_is_scored_blank_and_predicts(model, file, tmp
     evaluate.main([str(run), "--predict", str(file), "--json"])
     assert len(json.loads(capsys.readouterr().out)["predictions"]) == 12
     assert "text alone" in refusal(capsys, evaluate.main, run, "--export", tmp_path / "exported")
-    blind = tasks.task_of(preset(data=str(file))).splits
-    assert "WITHOUT their image" in " ".join(blind.notes) and not blind.train[0].image
+    with pytest.raises(UserError, match="a picture, which this model cannot see"):
+        tasks.task_of(preset(data=str(file)))
     with pytest.raises(UserError, match="cannot show to pocket"):
         screening.prepare(tasks.task_of(Run(run).settings), preset())
 
 
 @pytest.mark.parametrize("grader", ["math", "text", "choice"])
 def test_a_file_with_pictures_gets_examples_about_pictures_in_its_graders_form(file, grader):
-    seen, blind = (kinds.task_for(sources.load(str(file), sees=lambda x=x: x), grader=grader) for x in (True, False))
+    both = (sources.load(str(file), sees=lambda: True, columns=columns) for columns in ((), ["image="]))
+    seen, blind = (kinds.task_for(splits, grader=grader) for splits in both)
     assert len(seen.examples) > 1 and not set(seen.examples) & set(blind.examples)
     for example in seen.examples:
         named = re.search(rf"{example.answer}\) (.*)", example.problem)[1] if grader == "choice" else example.answer

@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 from conftest import ROOT, refusal
 
+import agon
 import eval as evaluate
 from agonlib.errors import UserError
 from agonlib.loop import dry_run
@@ -110,7 +111,7 @@ def turns(role, content, **texts):
     [
         ({"instruction": "Add 3 to it.", "input": "3"}, "Add 3 to it.\n\n3"),
         ({"instruction": "Add.", "input": ""}, "Add."),
-        ({"instruction": "Count.", "Story": "Two cats.", "question": "Cats?"}, "Count.\n\nTwo cats.\n\nCats?"),
+        ({"Context": "Count.", "Passage": "Two cats.", "question": "Cats?"}, "Two cats.\n\nCount. Cats?"),
         ({"table": [["a", 1], ["b", 2]], "question": "Sum?"}, "a | 1\nb | 2\n\nSum?"),
         ({"passage": ["One.", "Two."], "query": "Sum?"}, "One.\nTwo.\n\nSum?"),
         ({"question": "Add 3 and 4.", "a": 3, "b": 4}, "Add 3 and 4."),
@@ -193,7 +194,7 @@ def test_essays_for_golds_get_a_note(save):
         ("So $3+4=\\boxed{7}$ pens.", ["7"]),
         ("3 + 4 = 7, so the final answer is 7. I hope it helps.", ["7"]),
         ("Add them.\n**Answer:** 7.5", ["7.5"]),
-        ('["lorry", "truck"]', ["lorry", "truck"]),
+        (["lorry", "truck"], ["lorry", "truck"]),
         ({"text": ["Oslo", "Oslo", "in Oslo"], "answer_start": [3, 3, 0]}, ["Oslo", "in Oslo"]),
         (["1/2", "0.5", "half"], ["1/2", "0.5", "half"]),
         ("[1, 2]", ["[1, 2]"]),
@@ -250,7 +251,7 @@ def test_a_dry_run_shows_the_first_problem_and_all_that_is_left_out(save):
         rows[line - 1]["answer"] = None
     rows[8]["question"] = "long " * 2000
     settings = Settings(data=(path := save(*rows)), instruction="Pick a colour.")
-    out = dry_run.describe(settings, tasks.task_of(settings), {})
+    out = dry_run.describe(settings, tasks.task_of(settings), {"agon": agon.ARMS["agon"]})
     assert f"({path}, line 2)\nQ1?\nA) red\nB) green\nC) blue\nGold: B) green" in out
     assert "Grader: choice, since 8 of 8" in out and "columns 'hint'" in out and out.count("Pick a colour.") >= 1
     assert f"no answer: {path}, line 1, 4-6\n" in out and f"--max-prompt-tokens 1024: {path}, line 9\n" in out

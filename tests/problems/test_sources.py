@@ -155,7 +155,7 @@ def test_an_unusable_row_is_counted_or_refused(tmp_path, row, reason):
     ("row", "message"),
     [
         ({"title": "Q?", "answer": "1"}, "line 1: no column for the problem"),
-        ({"question": "Q?", "label": True}, "no row has a gold answer"),
+        ({"question": "Q?", "response": "4", "label": True}, "'label' may be a verdict"),
         ({"question": "Q?", "tests": {"input": ["1", "2"], "output": ["1"]}}, "line 1: 'tests' does not pair"),
         ({"question": "Q?", "tests": TESTS, "time_limit": 2000}, "line 1: 'time_limit'"),
         ({"question": "Q" * 1_000_001, "answer": "1"}, "line 1: 'question' is over the limit"),

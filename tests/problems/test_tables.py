@@ -9,12 +9,10 @@ import pytest
 from agonlib.errors import UserError
 from agonlib.problems import tables
 
-WANTED = {"question", "answer"}
-
 
 def read(folder, name, content, tally=None):
     (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return list(tables.read_rows(str(folder / name), WANTED, tally or tables.Tally()))
+    return list(tables.read_rows(str(folder / name), tables.Columns(), tally or tables.Tally()))
 
 
 def pairs(rows):
@@ -100,7 +98,6 @@ def test_a_bad_file_gets_one_line_that_names_it(tmp_path, name, content, message
     ("limit", "name"),
     [
         ("MAX_FILE", "a.csv"),
-        ("MAX_TEXT", "a.csv"),
         ("MAX_ROWS", "a.csv"),
         ("MAX_CELL", "a.csv"),
         ("MAX_PIECE", "a.csv"),
@@ -118,13 +115,28 @@ def test_parquet_does_not_widen_floats_and_can_skip_the_other_columns(tmp_path):
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    table = pa.table({"Question": ["Q"], "answer": pa.array([0.1], pa.float32()), "r1_solution_1": ["long"]})
+    questions, answers = [f"Q{n}" for n in range(99)], pa.array([0.1] * 99, pa.float32())
+    table = pa.table({"Question": questions, "answer": answers, "r1_solution_1": ["long"] * 99})
     pq.write_table(table, tmp_path / "a.parquet")
-    tally = tables.Tally()
-    tally.keeps_columns = False
-    [row] = tables.read_rows(str(tmp_path / "a.parquet"), WANTED, tally)
-    assert row.cells == {"question": "Q", "answer": "0.1"} and row.where.endswith("row 1")
-    assert list(row.record) == ["Question", "answer"]
+    rows = list(tables.read_rows(str(tmp_path / "a.parquet"), tables.Columns(), tables.Tally(keeps_columns=False)))
+    assert [row.cells for row in rows] == [{"question": f"Q{n}", "answer": "0.1"} for n in range(99)]
+    assert list(rows[-1].record) == ["Question", "answer"] and rows[-1].where.endswith("row 99")
+
+
+def test_the_limit_on_a_file_holds_when_it_is_unpacked(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "MAX_FILE", 1000)
+    with pytest.raises(UserError, match="limit .* when unpacked"):
+        read(tmp_path, "a.csv.gz", gzip.compress(b"question,answer\n" + b"Q?,1\n" * 999))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("block", [64, 68, 72])
+def test_the_encoding_is_told_from_a_sample_that_holds_the_first_accents(tmp_path, monkeypatch, encoding, block):
+    monkeypatch.setattr(tables, "BLOCK", block)
+    monkeypatch.setattr(tables, "SAMPLE", 400)
+    rows = [("What is it?", "1")] * 90 + [("Zoë’s café sells a crêpe for €3.", "2")] * 90
+    content = "question,answer\n" + "".join(f"{question},{answer}\n" for question, answer in rows)
+    assert pairs(read(tmp_path, "a.csv", content.encode(encoding))) == rows
 
 
 @pytest.mark.parametrize("question", ["Is {} ÷ 4 whole?", "{} × 2 ÷ 4", "{} ± 1?", "Expand PQ+QRP-RP for {}."])

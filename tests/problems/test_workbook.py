@@ -112,5 +112,5 @@ def test_beyond_a_limit_it_is_refused(book, tmp_path, monkeypatch, edit, message
     for name, limit in ("MAX_UNPACKED", 2**20), ("MAX_TAGS", 9000), ("MAX_SHEET_ROWS", 100):
         monkeypatch.setattr(workbook, name, limit)
     with pytest.raises(UserError, match=message) as caught:
-        list(tables.read_rows(saved(book, tmp_path, edit), {"question", "answer"}, tables.Tally()))
+        list(tables.read_rows(saved(book, tmp_path, edit), tables.Columns(), tables.Tally()))
     assert "a.xlsx" in str(caught.value) and "\n" not in str(caught.value)
