@@ -59,6 +59,8 @@ def hub(tmp_path, monkeypatch):
         return str(folder)
 
     monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("HF_DATASETS_CACHE", str(tmp_path / "datasets"))
     monkeypatch.chdir(tmp_path)
     return tmp_path / "hub"
@@ -153,7 +155,7 @@ def test_an_unusable_row_is_counted_or_refused(tmp_path, row, reason):
     ("row", "message"),
     [
         ({"title": "Q?", "answer": "1"}, "line 1: no column for the problem"),
-        ({"question": "Q?", "label": True}, "no row has a gold answer"),
+        ({"question": "Q?", "response": "4", "label": True}, "'label' may be a verdict"),
         ({"question": "Q?", "tests": {"input": ["1", "2"], "output": ["1"]}}, "line 1: 'tests' does not pair"),
         ({"question": "Q?", "tests": TESTS, "time_limit": 2000}, "line 1: 'time_limit'"),
         ({"question": "Q" * 1_000_001, "answer": "1"}, "line 1: 'question' is over the limit"),
@@ -259,7 +261,6 @@ def test_a_cached_test_only_set_loads_without_the_hub(tmp_path, monkeypatch):
     (cached / "refs/main").write_text(commit)
     monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot_download)  # the real one
     monkeypatch.setattr(huggingface_hub.HfApi, "repo_info", unreachable)
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
     assert parts(load("math500")) == ([], [], [Problem("Q?", "007")])
 
 
