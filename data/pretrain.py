@@ -1,4 +1,4 @@
-"""Pretrain a tiny Qwen3 network on demonstrations, for make_pocket.py and make_maze.py."""
+"""Pretrain a tiny Qwen3 network on demonstrations, for the scripts that make the shipped models."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
