@@ -53,6 +53,13 @@ NO_BONUS: RewardTable = {**AGON, (WRONG, RIGHT): (0, 2)}
 MARGIN: RewardTable = {**AGON, (RIGHT, WRONG): (2, -1)}  # spoiling a right draft costs what a repair earns
 
 
+def payoffs(table: RewardTable, draft: Rollout, challenge: Rollout) -> list[float]:
+    """What the drafter and the challenger get."""
+    if not (draft.judged and challenge.judged):  # the grader failed, so neither gains or loses by the other's verdict
+        table = {(a, b): (table[a, a][0], table[b, b][1]) for a, b in table}
+    return look_up(table, draft.correct, challenge.correct)
+
+
 def length_tiebreak(duel: Duel, settings: Settings) -> float:
     """Between two right answers, the challenger gains by being shorter."""
     draft, challenge = duel
@@ -82,6 +89,21 @@ class Arm:
         """One player and one prompt: nothing tells the two roles apart."""
         return self.players == 1 and not self.exchange
 
+    @property
+    def bonus(self) -> float:
+        """What a repair earns the challenger beyond being right."""
+        return self.rewards[WRONG, RIGHT][1] - self.rewards[RIGHT, RIGHT][1]
+
+    def under(self, settings: Settings) -> Arm:
+        """With the numbers of --format-reward and --bonus. A control with no bonus stays one."""
+        arm = self if settings.format_reward is None else replace(self, format_reward=settings.format_reward)
+        if settings.bonus is None or not self.bonus:
+            return arm
+        fines = {-self.bonus: -settings.bonus}  # a fine as large as the bonus stays as large
+        table = {cell: (fines.get(a, a), fines.get(b, b)) for cell, (a, b) in self.rewards.items()}
+        table[WRONG, RIGHT] = table[WRONG, RIGHT][0], table[RIGHT, RIGHT][1] + settings.bonus
+        return replace(arm, rewards=table)
+
 
 ARMS: plugins.Arms[Arm] = plugins.Arms(  # the paper's rows, to which it adds one for each file in agonlib/arms
     {
@@ -109,7 +131,7 @@ class Game:
     """A subclass may replace any method. `Arm(game=...)` names it, and docs/code.md has examples."""
 
     def __init__(self, arm: Arm, task: Task, settings: Settings) -> None:
-        self.arm, self.task, self.settings = arm, task, settings
+        self.arm, self.task, self.settings = arm.under(settings), task, settings
         player_class = self.player_class()
         base = player_class.load_base(settings.model, settings)
         own = replace(settings, max_tokens=round(self.stretch * settings.max_tokens))
@@ -132,6 +154,7 @@ class Game:
 
     def round(self, problems: Sequence[Problem], step: int) -> Round:
         """One step of training."""
+        self.task.progress.reach(step, self.settings)  # for a task's own reward functions
         duels = self.play(problems, step)  # steps 1 to 3
         self.score(duels)  # steps 4 and 5
         updates = {}
@@ -225,11 +248,11 @@ class Game:
         """Step 4, for one problem's duels: write down each rollout's `terms`. Its reward is their sum."""
         arm = self.arm
         for draft, challenge in duels:
-            for_draft, for_challenge = look_up(arm.rewards, draft.correct, challenge.correct)  # the bonus is paid here
+            for_draft, for_challenge = payoffs(arm.rewards, draft, challenge)  # the bonus is paid here
             rival = draft
             if not arm.exchange:  # in this control no draft is read, and every challenge is paid against the first
                 rival = duels[0][0]
-                _, for_challenge = look_up(arm.rewards, rival.correct, challenge.correct)
+                _, for_challenge = payoffs(arm.rewards, rival, challenge)
             draft.terms, challenge.terms = {"table": for_draft}, {"table": for_challenge}
             if arm.extra:
                 name = getattr(arm.extra, "__name__", "extra")
@@ -332,7 +355,7 @@ class Game:
 def without_players(arm: Arm, task: Task, settings: Settings) -> Game:
     """A game that loads no model. It can check a task, and pay."""
     game = Game.__new__(Game, arm)
-    game.arm, game.task, game.settings = arm, task, settings
+    game.arm, game.task, game.settings = arm.under(settings), task, settings
     return game
 
 
@@ -345,8 +368,8 @@ def group_advantages(rewards: Tensor) -> Tensor:
     if rewards.shape[-1] < 2 or not rewards.isfinite().all():
         raise ValueError("Advantages need finite rewards, and at least two in a group.")
     advantages = (rewards - rewards.mean(-1, keepdim=True)) / rewards.std(-1, keepdim=True)
-    # A flat group teaches nothing. An epsilon in the divisor would blow its rounding errors up instead.
-    flat = (rewards == rewards[..., :1]).all(-1, keepdim=True)
+    # A flat group teaches nothing. Its rewards may still differ by rounding, as 0.1 + 0.2 does from 0.3.
+    flat = torch.isclose(rewards, rewards[..., :1], rtol=1e-9, atol=1e-12).all(-1, keepdim=True)
     return advantages.masked_fill(flat, 0.0)
 
 

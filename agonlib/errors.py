@@ -3,7 +3,9 @@
 import errno
 import io
 import re
+import signal
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
 from typing import NoReturn, TypeVar
@@ -26,6 +28,14 @@ def out_of_memory(error: BaseException) -> bool:
 def printable(text: str) -> str:
     """For a terminal. Control characters in a problem or a response are shown, not obeyed."""
     return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in text)
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, as a scheduler sends it. It saves what Ctrl-C saves."""
+
+
+def _terminate(*_: object) -> NoReturn:
+    raise Terminated
 
 
 def leave(message: str, status: int) -> NoReturn:
@@ -54,6 +64,8 @@ def command(afterwards: str = "") -> Iterator[None]:
     """Wraps a command's `main`. `afterwards` says how to go on after a full disk or Ctrl-C."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace", line_buffering=True)  # a Windows pipe cannot show all model text
+    in_main = threading.current_thread() is threading.main_thread()  # only that one may set a handler
+    before = signal.signal(signal.SIGTERM, _terminate) if in_main else None
     try:
         yield
     except UserError as error:
@@ -70,5 +82,8 @@ def command(afterwards: str = "") -> Iterator[None]:
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         leave(f"error: {error}. Free some space. {afterwards}" if full else f"error: {error}.", 2)
-    except KeyboardInterrupt:
-        leave(f"Interrupted. {afterwards}", 130)
+    except KeyboardInterrupt as stop:
+        leave(f"Interrupted. {afterwards}", 143 if isinstance(stop, Terminated) else 130)
+    finally:
+        if before is not None:
+            signal.signal(signal.SIGTERM, before)

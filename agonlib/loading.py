@@ -94,7 +94,14 @@ def file_of(name: str, file: str) -> str | None:
 
 
 def load_config(name: str) -> Any:
-    return fetch(transformers.AutoConfig, name)
+    try:
+        return fetch(transformers.AutoConfig, name)
+    except hub.Unavailable:
+        if not (Path(name) / "adapter_config.json").is_file():
+            raise
+        merge = f"peft.AutoPeftModelForCausalLM.from_pretrained({name!r}).merge_and_unload().save_pretrained('merged')"
+        cure = f"merge it with {merge}, save its base's tokenizer there too, and give --model merged"
+        raise UserError(f"{name} is a LoRA adapter, not a model: {cure}. For a run of Agon, use --init.") from None
 
 
 def context(config: Any) -> int:

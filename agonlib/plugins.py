@@ -1,6 +1,5 @@
 """Find things by name: our arms and arenas in their folders, a player by --decoder, and a user's `file.py:name`."""
 
-import hashlib
 import pkgutil
 import re
 from collections import UserDict
@@ -9,10 +8,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
+from agonlib.dependencies import sha256
 from agonlib.errors import UserError
 from agonlib.settings import Settings
 
 T = TypeVar("T")
+FILES = ("arm", "data", "judge")  # the settings that may name a Python file
 
 
 def discover(package: str) -> dict[str, str]:
@@ -71,10 +72,8 @@ def existing(spec: str) -> Path:
 
 
 def digests(settings: Settings, *flags: str) -> dict[str, dict[str, str]]:
-    """What identifies the user's files behind --arm and --data, or behind the given `flags`. None of them is run."""
-    specs = {flag: getattr(settings, flag) for flag in flags or ("arm", "data")}
+    """What identifies the user's Python files in all settings, or in the given ones. None of them is run."""
+    specs = {flag: getattr(settings, flag) or "" for flag in flags or FILES}
     return {
-        flag: {"name": name_in(spec), "sha256": hashlib.sha256(existing(spec).read_bytes()).hexdigest()}
-        for flag, spec in specs.items()
-        if file_of(spec)
+        flag: {"name": name_in(spec), "sha256": sha256(existing(spec))} for flag, spec in specs.items() if file_of(spec)
     }

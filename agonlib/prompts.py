@@ -5,11 +5,12 @@ All other text stays as it is, braces included.
 """
 
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from agonlib.errors import UserError
 
 SYSTEM = "{instruction} {how}, and end with {answer_is} between <answer> and </answer>."
+REQUEST = "End with {answer_is} between <answer> and </answer>."
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,16 @@ class Prompts:
                     raise UserError(f"The prompt `{name}` lacks {slot}: put it where the model should read it.")
             if name.startswith("drafter") and "{summary}" in text:
                 raise UserError(f"The prompt `{name}` has {{summary}}, and a drafter reads no draft: take it out.")
+
+    def asking(self, elsewhere: str) -> "Prompts":
+        """A player that is never told how to mark its answer cannot be graded. `elsewhere` is what else it is told."""
+        prompts = self
+        for role in ("drafter", "challenger"):
+            system, asked = getattr(self, f"{role}_system"), getattr(self, role)
+            if not re.search(r"<answer>|\\boxed", system + asked + elsewhere):
+                change = {f"{role}_system": f"{system}\n\n{REQUEST}"} if system else {role: f"{asked}\n\n{REQUEST}"}
+                prompts = replace(prompts, **change)
+        return prompts
 
 
 # The shipped models were pretrained on this form. Runs of formats 1 and 2 used it for every model.

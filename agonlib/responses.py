@@ -58,7 +58,10 @@ def parse(text: str, thinking: bool = False, finished: bool = False) -> Response
     last = next((block for block in reversed(opened) if block.strip()), "")
     if finished and last and not ANSWER_CLOSE.search(last):
         marked.append(BADLY_CLOSED.sub("", last).strip())
-    if finished and not opened and not boxed and (labels := list(LABELLED.finditer(public))):
+    labels = list(LABELLED.finditer(public)) if finished and not opened else []
+    if boxed:  # a box in the working gives way to an answer that is stated after it
+        labels = [label for label in labels if label.start() >= boxes(public)[-1][1]]
+    if labels:
         marked = [label[1].strip().removesuffix(".").removeprefix("**").removesuffix("**") for label in labels]
         summary = summary[: labels[0].start()]
     # An answer may be repeated, but two that differ are a hedge.

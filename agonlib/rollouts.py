@@ -77,6 +77,7 @@ class Rollout:
     terms: dict[str, float] = field(default_factory=dict)  # the parts of its reward, by name
     advantage: float = 0.0
     credit: list[float] = field(default_factory=list)  # added to the advantage, token by token. The paper has none.
+    notes: dict[str, Any] = field(default_factory=dict)  # what a task's reward functions logged about it
 
     @property
     def reward(self) -> float:
@@ -94,6 +95,10 @@ class Rollout:
         """True, False, or a partial score between them. It waits for the grader."""
         verdict = self.verdict.result()
         return verdict if isinstance(verdict, float) else bool(verdict)
+
+    @property
+    def judged(self) -> bool:
+        return self.verdict.result() is not None
 
     @property
     def right(self) -> bool:
@@ -115,6 +120,12 @@ class Rollout:
 
     def __len__(self) -> int:
         return len(self.completion.tokens)
+
+
+def settled(verdict: float | None) -> Future[float | None]:
+    future: Future[float | None] = Future()
+    future.set_result(verdict)
+    return future
 
 
 Episode = tuple[Rollout, ...]  # one problem played once, in the order of speaking. A duel is one.

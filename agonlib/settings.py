@@ -8,15 +8,17 @@ from tyro.conf import Suppress
 
 from agonlib.errors import UserError
 
-Preset = Literal["pocket", "maze", "smol", "granite", "shapes", "gpu", "paper", "code"]
-SHIPPED = {"pocket": "Countdown", "maze": "the maze"}  # the models in this package, and all that each of them knows
-KEPT_BY_THE_RUN = ("round_attention", "problems_before")  # no flag sets these
-MAY_BE_ZERO = ("seed", "escalation", "kl", "length_weight", "diversity_weight", "eval_every", "problems_before")
+Preset = Literal["pocket", "maze", "relay", "smol", "granite", "shapes", "gpu", "paper", "code"]
+# The models in this package, each with the arena that is all it knows.
+SHIPPED = {"pocket": "countdown", "maze": "maze", "relay": "relay"}
+KEPT_BY_THE_RUN = ("round_attention", "problems_before", "judge")  # no flag sets these
+MAY_BE_ZERO = {"seed", "escalation", "kl", "length_weight", "diversity_weight", "eval_every", "problems_before"}
+MAY_BE_ZERO |= {"bonus", "format_reward", "step", "keep_duels"}
 
 
 @dataclass(frozen=True)
 class Settings:
-    arm: Suppress[str] = "agon"  # the flags take several arms and seeds; a run has one of each
+    arm: Suppress[str] = "agon"  # the flags take several arms, seeds, rates and bonuses. A run has one of each.
     seed: Suppress[int] = 0
     preset: Preset = "pocket"
     """Gives every other default. Left out: gpu with CUDA, else pocket (smol for another model or other data)."""
@@ -25,7 +27,8 @@ class Settings:
     model_b: str | None = None
     """Another base for player B."""
     data: str = "countdown"
-    """countdown, maze, arithmetic, shapes, svamp, gsm8k, math500, deepmath(-hard), codecontests, a hub id or a file."""
+    """A file, a hub id, an arena (countdown, maze, relay, arithmetic, shapes), or svamp, gsm8k, math500, deepmath,
+    deepmath-hard or codecontests."""
     columns: tuple[str, ...] = ()
     """Which column of a table is which: problem=NAME gold=NAME, and options=, system=, show=. See data/README.md."""
     steps: int = 50
@@ -34,8 +37,10 @@ class Settings:
     """Problems a step."""
     group: int = 8
     """N: drafts a problem, and as many challenges. Plain GRPO gets one group of 2N."""
-    lr: float = 1e-3
-    """Peak learning rate: 10% warm-up, then linear decay."""
+    lr: Suppress[float] = 1e-3
+    bonus: Suppress[float | None] = None
+    format_reward: float | None = None
+    """For a well-formed response, in every arm. None: the arm's own, which in ours is the paper's 0.5."""
     temperature: float = 1.0
     """Of training samples. Scoring uses 0.6 and top-p 0.95."""
     max_tokens: int = 80
@@ -85,11 +90,16 @@ class Settings:
     """What the challenger does not see of a draft: its answer block, or also the answer's value in the prose."""
     init: str | None = None
     """Start from the players of this run. Flags left out keep its values."""
+    step: int | Literal["best"] | None = None
+    """With --init: start from its snapshot of this step, or from its best on validation. Left out: its last."""
+    judge: Suppress[str | None] = None  # whose task asks and judges a table: a kind, an arena or a Python file
     problems_before: Suppress[int] = 0  # drawn by the runs that this one starts from. It goes on with the next.
     eval_every: int = 0
     """Steps between scores on the validation problems; 0 skips them."""
     validation_problems: int | None = None
     """At most this many are scored each time, and to choose who drafts. Never more than --eval-problems."""
+    keep_duels: int | Literal["all"] = 0
+    """Write this many duels of each step to duels.jsonl."""
     log: Literal["tensorboard", "wandb"] | None = None
     """Mirror metrics.jsonl to a dashboard."""
 
@@ -148,6 +158,20 @@ PRESETS: dict[str, Settings] = {
         save_every=60,
         eval_every=20,
     ),
+    "relay": Settings(
+        preset="relay",
+        model="relay",
+        data="relay",
+        steps=160,
+        format_reward=0.0,  # the paper's 0.5 teaches a drafter to give up and guess (docs/results.md)
+        max_tokens=18,  # a walk of 16 moves takes 36
+        thinking=False,
+        dtype="float32",
+        save_every=40,
+        eval_problems=300,
+        eval_every=20,
+        validation_problems=200,
+    ),
     "smol": replace(
         _TINY,
         preset="smol",
@@ -202,8 +226,8 @@ def preset(name: str = "pocket", **changes: Any) -> Settings:
 
 def choose_preset(model: str | None, data: str | None, cuda: bool) -> tuple[str, str]:
     """The preset for the --model and --data that were typed, and why."""
-    if (model or data) == "maze":
-        return "maze", "since only the maze model knows the maze"
+    if (arena := model or data) in ("maze", "relay"):
+        return str(arena), f"since only the {arena} model knows the {arena}"
     if data == "shapes":
         return "shapes", "since its model can see"
     if cuda and model != "pocket":

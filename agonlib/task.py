@@ -3,17 +3,18 @@
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from agonlib import calls
 from agonlib.errors import UserError
 from agonlib.prompts import DRAFT_LAST, Prompts, fill
-from agonlib.reward_funcs import terms_of
-from agonlib.rollouts import Episode, Problem, Rollout, Turns
+from agonlib.reward_funcs import Progress, terms_of
+from agonlib.rollouts import Episode, Problem, Rollout, Turns, settled
 from agonlib.settings import SHIPPED, Settings
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 _GRADING = ThreadPoolExecutor(max_workers=2)
 # Takes a problem and the one answer found in a response. Gives True, False or a partial score from 0 to 1.
-# None means that the grader itself failed. It is called from several threads at once.
+# None means that the grader itself failed.
 Grader = Callable[[Problem, str], float | None]
 # Takes problems, and whether the trained players answer or the untrained base. An episode ends with the answer.
 Solve = Callable[[Sequence[Problem], bool], list[Episode]]
@@ -36,6 +37,7 @@ class Splits:
     places: dict[str, list[str]] = field(default_factory=dict, compare=False)  # every row that a note is about
     why: str = field(default="", compare=False)  # the grader that was chosen for these problems, and the reason
     columns: tuple[str, ...] = field(default=(), compare=False)  # the --columns with which a table was read
+    as_read: "Splits | None" = field(default=None, compare=False, repr=False)  # with held-out rows that were trained on
 
     @property
     def everything(self) -> list[Problem]:
@@ -118,6 +120,7 @@ class Task:
     before: Turns = field(default=(), kw_only=True)
     # Further terms of the reward, in TRL's form: f(prompts, completions, **columns) -> a number for each.
     reward_funcs: Sequence[Callable[..., Any]] = field(default=(), kw_only=True)
+    progress: Progress = field(default_factory=Progress, kw_only=True, compare=False, repr=False)
 
     # The rest is optional, and Agon trains without it. docs/code.md says who uses each.
     # Answers that give one value count as one in a majority vote. None: a vote makes no sense.
@@ -147,19 +150,30 @@ class Task:
         return [train[orders[epoch][place]] for epoch, place in places]
 
     def verdict(self, problem: Problem, answer: str | None) -> float | None:
-        return False if answer is None else _score(self.grade(problem, answer))
+        if answer is None:
+            return False
+        ours = calls.is_ours(self.grade)
+        return _score(self.grade(problem, answer) if ours else calls.grade(self.grade, problem, answer))
 
     def submit(self, problem: Problem, answer: str | None) -> Future[float | None]:
-        """The verdict, worked out in the background while the model goes on."""
-        return _GRADING.submit(self.verdict, problem, answer)
+        """The verdict. Our graders work it out in the background while the model goes on, and a user's at once."""
+        if calls.is_ours(self.grade):
+            return _GRADING.submit(self.verdict, problem, answer)
+        return settled(self.verdict(problem, answer))
 
     def further_terms(self, rollouts: Sequence[Rollout]) -> list[dict[str, float]]:
         """What the task's `reward_funcs` give each response, by the function's name."""
-        return terms_of(self.reward_funcs, rollouts)
+        return terms_of(self.reward_funcs, rollouts, self.progress, len(self.splits.train))
 
     def prompts_for(self, settings: Settings) -> Prompts:
         shipped = settings.model in SHIPPED or settings.model_b in SHIPPED
         return self.prompts or (DRAFT_LAST if shipped else Prompts())
+
+    def asking(self) -> "Task":
+        """With prompts of its own that ask for an answer block, where nothing else does."""
+        if not self.prompts or self.grade is ungraded:
+            return self
+        return replace(self, prompts=self.prompts.asking(self.instruction + "".join(text for _, text in self.before)))
 
     def turns(self, problem: str, summary: str | None, settings: Settings, thinking: bool, before: Turns = ()) -> Turns:
         """The drafter's chat where `summary` is None, else the challenger's. prompts.py has the words."""

@@ -20,6 +20,7 @@ from agonlib.errors import UserError
 from agonlib.problems import tasks, user_files
 from agonlib.reward_funcs import terms_of
 from agonlib.settings import preset
+from agonlib.store import resuming
 from agonlib.store.runs import Run
 from agonlib.task import Problem
 
@@ -96,7 +97,7 @@ def test_a_changed_file_is_never_run_and_stops_only_resuming(home, name, copy, c
         assert "Sort the digits" in (tmp_path / "prompts.json").read_text()
     finally:
         shutil.copy(run / copy, file)
-    Run(run).check(Run(run).settings, resume=True)
+    resuming.check(Run(run), Run(run).settings)
 
 
 def test_someone_elses_run_runs_none_of_the_files_that_it_names(home, tmp_path, monkeypatch, capsys):

@@ -1,5 +1,6 @@
 """An arm or a task is one new file, and a saved run gives back the rules that it was trained by."""
 
+import copy
 import json
 import math
 import re
@@ -18,9 +19,13 @@ import eval as evaluate
 import train
 from agonlib.analysis import report
 from agonlib.arms._teaching import settled
+from agonlib.engine import scoring
 from agonlib.errors import UserError
+from agonlib.loop import metrics
+from agonlib.measure import export
 from agonlib.measure.saved import restore_arm
 from agonlib.problems import user_arms
+from agonlib.rollouts import Duel
 from agonlib.settings import preset
 from agonlib.store import logs, migrations, rules
 from agonlib.store.runs import Run
@@ -164,3 +169,58 @@ def test_a_game_that_is_no_subclass_is_refused(tmp_path):
     (tmp_path / "mine.py").write_text("import agon\narm = agon.Arm(agon.AGON, game=dict)")
     with pytest.raises(UserError, match="subclass of agon.Game"):
         user_arms.find(str(tmp_path / "mine.py"))
+
+
+class Twice(agon.Game):
+    def cascade(self, drafter, challenger, problems, sampling):
+        drafts = self.draft(drafter, problems, sampling) * 2
+        return list(map(Duel, drafts, self.challenge(challenger, drafts, sampling)))
+
+
+def test_two_challenges_for_each_draft_make_whole_groups(tmp_path):
+    arm, settings = replace(agon.ARMS["agon"], game=Twice), preset(problems=3, group=4, dtype="float32")
+    game = agon.Game(arm, COUNTDOWN, settings)
+    played, flat = game.round(problems := game.batch(0), 0), 0
+    for problem in problems:
+        for role, size in ((0, 4), (1, 8)):
+            group = list({duel[role] for duel in played.duels if duel.draft.problem == problem})
+            rewards = torch.tensor([rollout.reward for rollout in group])
+            expected = ((rewards - rewards.mean()) / rewards.std()).nan_to_num()
+            assert len(group) == size and [r.advantage for r in group] == pytest.approx(expected.tolist(), abs=1e-5)
+            flat += not expected.any()
+    assert flat < 6 and metrics.of_step(game, 0, played)[0]["frac_reward_zero_std"] == pytest.approx(flat / 6, abs=1e-3)
+    twin = copy.copy(game)
+    assert type(twin) is Twice and twin.players is game.players and type(copy.copy(make_game())) is agon.Game
+
+
+@pytest.mark.parametrize("kind", [staticmethod, lambda check: lambda self, *given: check(*given)])
+def test_check_is_a_static_or_an_ordinary_method(kind, tmp_path):
+    def check(task, settings):
+        raise UserError(f"not {task.kind} in {settings.steps} steps")
+
+    arm = replace(agon.ARMS["agon"], game=type("Picky", (agon.Game,), {"check": kind(check)}))
+    with pytest.raises(UserError, match="not countdown in 50 steps"):
+        train.train(preset(), tmp_path, arm=arm)
+
+
+@pytest.mark.parametrize("method", ["prompt", "draft", "challenge", "brief", "respond", "answer"])
+def test_an_export_refuses_a_game_that_answers_in_its_own_way(method, finished, tmp_path):
+    arm = replace(agon.ARMS["agon"], game=type("Own", (agon.Game,), {method: lambda *_: None}))
+    (run := Run(tmp_path / "run")).write("config.json", Run(finished).config | {"arm": rules.of(arm)})
+    with pytest.raises(UserError, match=f"the {method} of Own"):
+        export.check(run, tmp_path / "out")
+
+
+def test_after_running_out_of_memory_the_loss_meets_each_rollout_once(monkeypatch):
+    game = make_game()
+    player, real, calls = game.players[0], scoring.token_logprobs, iter(range(99))
+    rollouts = [duel.draft for duel in game.play(game.batch(0)[:2], 0)]
+    for i, rollout in enumerate(rollouts):
+        rollout.advantage = i - 2.0
+    loss, whole = game.backward(player, rollouts, {}), gradient(player)
+    player.base.budget.room = player.base.budget.shape.training(170, checkpoint=False)
+    monkeypatch.setattr(
+        scoring, "token_logprobs", lambda *given: torch.empty(2**50) if next(calls) == 1 else real(*given)
+    )
+    assert game.backward(player, rollouts, {}) == pytest.approx(loss) and close(gradient(player), whole)
+    assert player.base.budget.shortages == 1

@@ -3,14 +3,15 @@
 import io
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
-from itertools import chain, cycle
+from itertools import chain, cycle, product
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
+from PIL import Image
 
 from agonlib.analysis import climb, findings, stats, words
 from agonlib.analysis.results import PAPER, SHARES, Study
@@ -48,6 +49,18 @@ def grid(drawn: Sequence[Panel]) -> Figure:
 def png(figure: Figure) -> bytes:
     figure.savefig(buffer := io.BytesIO(), format="png", dpi=100)
     return buffer.getvalue()
+
+
+def gif(frames: Iterable[tuple[Figure, int]]) -> bytes:
+    """From figures, each with its milliseconds."""
+    images, times = [], []
+    for figure, milliseconds in frames:
+        images.append(Image.open(io.BytesIO(png(figure))).convert("RGB"))
+        times.append(milliseconds)
+    palette = images[-1].quantize(128, Image.Quantize.MAXCOVERAGE)  # one for all, so that a frame holds only changes
+    first, *rest = (image.quantize(palette=palette, dither=Image.Dither.NONE) for image in images)
+    first.save(out := io.BytesIO(), "GIF", save_all=True, append_images=rest, duration=[*times[:-1], 3000], loop=0)
+    return out.getvalue()
 
 
 def plain(text: str) -> str:
@@ -259,6 +272,28 @@ def held_out(study: Study) -> Figure:
     return figure
 
 
+def all_curves(study: Study) -> Figure:
+    """Every arm or value of a sweep, in the table's order, as its mean over the seeds."""
+    figure, (held, trained, paid) = panels(3, width=3.8, height=3.4)
+    curves, arms = climb.comparable(study), [arm for arm in study.ordered() if arm in study.arms]
+    looks = product(("-", "--", ":", "-."), (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, "black"))
+    for arm, (style, colour) in zip(arms, cycle(looks), strict=False):
+        look = {"linestyle": style, "color": colour}
+        if arm in curves:
+            held.plot(curves[arm].steps, curves[arm].scores.mean((1, 2)), marker="o", markersize=3, **look)
+        elif study.measure in SHARES:
+            held.plot(study.first(arm)[1]["step"], study.estimate(arm, study.measure).mean, marker="D", **look)
+        if all(histories := study.logs(arm)):
+            trained.plot(series(histories, "score/challenge").mean(0), **look)
+            paid.plot(series(histories, "reward").mean(0), label=plain(arm), **look)
+    finish(held, "Held out (a diamond is the test)", legend=False)
+    finish(trained, "The last response, in training", legend=False)
+    finish(paid, "Mean reward", percent=False, legend=False)
+    if paid.lines:
+        figure.legend(loc="outside lower center", ncols=min(len(arms), 4), frameon=False)
+    return figure
+
+
 def watched(study: Study) -> list[str]:
     """The arms that logged measures of their own."""
     return [arm for arm in study.arms if all(_logged([history[:1]], "arm/") for history in study.logs(arm))]
@@ -300,12 +335,12 @@ def methods(study: Study, names: Sequence[str] | None = None) -> Figure:
     draw_estimates(left, {name: study.estimate(name, measure) for name in names}, plain(f"{measure}, 95% interval"))
     seeds = [(x, y) for y, name in enumerate(names) for x in study.scores(name, measure=measure).mean(1)]
     left.plot(*zip(*seeds, strict=True), "|", color="black", markersize=9, zorder=3, label="a seed")
-    if study.recorded and (paper := [(PAPER[name] / 100, y) for y, name in enumerate(names) if name in PAPER]):
-        left.plot(*zip(*paper, strict=True), "x", color=ORANGE, label="the paper: another model and task")
+    if study.beside_the_paper and (paper := [(PAPER[name] / 100, y) for y, name in enumerate(names) if name in PAPER]):
+        left.plot(*zip(*paper, strict=True), "x", color=ORANGE, label=f"the paper: {study.papers_setting}")
     figure.legend(loc="outside lower left", ncols=2, fontsize=8, frameon=False)
     blank = stats.Estimate(np.nan, np.nan, np.nan)
     leads = {name: study.lead(name, measure) or blank for name in names}
-    draw_estimates(right, leads, plain(f"{study.focus} minus this, paired"))
+    draw_estimates(right, leads, plain(f"{study.against} minus this, paired"))
     right.axvline(0, color="black", linewidth=0.8)
     if measure not in SHARES:
         for ax in (left, right):

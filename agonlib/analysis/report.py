@@ -1,7 +1,6 @@
 """Say what a run or a study came to: a table in the terminal, curves.png, and one self-contained HTML page."""
 
 import base64
-import json
 import math
 import sys
 import textwrap
@@ -14,6 +13,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from agonlib import plugins
 from agonlib.analysis import arenas, arguments, climb, findings, plots, stats, summary, words
 from agonlib.analysis.results import SHARES, Study
 from agonlib.store import logs, migrations
@@ -109,8 +109,7 @@ def methods_chart(study: Study) -> str:
 def reward_sum(duel: logs.Record, role: str, rules: dict[str, Any]) -> str:
     """The reward, term by term, as it was recorded."""
     side = migrations.transcript(duel, rules)[role]
-    worked = " + ".join(f"{value:g} ({name})" for name, value in side["terms"].items())
-    return f"reward {side['reward']:g} = {worked}; advantage {side['advantage']:+.2f}"
+    return f"reward {logs.worked(side)}; advantage {side['advantage']:+.2f}"
 
 
 def duel_card(duel: logs.Record, arm: str, config: dict[str, Any], picture: Figure | None = None) -> str:
@@ -126,9 +125,10 @@ def duel_card(duel: logs.Record, arm: str, config: dict[str, Any], picture: Figu
         columns.append(column(title, duel[role]["text"], reward_sum(duel, role, rules)))
     if rules["exchange"]:
         columns.insert(1, column("Summary", duel["summary"]))
-    tags = {"arm": arm, "step": duel["step"], "outcome": words.outcome(duel, rules) if graded else "not graded"}
+    step = duel["step"] + 1  # the logs count from 0, and the screen from 1
+    tags = {"arm": arm, "step": step, "outcome": words.outcome(duel, rules) if graded else "not graded"}
     data = " ".join(f'data-{name}="{escape(str(value))}"' for name, value in tags.items())
-    title = escape(f"Step {tags['step']}, {tags['outcome']}: {duel['problem']}")
+    title = escape(f"Step {step} of {arm}, {tags['outcome']}: {duel['problem']}")
     drawn = image(picture, "this duel, drawn") if picture else ""
     return f"<article {data}><h3>{title}</h3><div class=sides>{drawn}{''.join(columns)}</div></article>"
 
@@ -145,11 +145,15 @@ def duel_browser(study: Study) -> str:
             if arena and arena.can_draw(duel, config["arm"]):
                 picture = arena.duel(duel, words.sides(config["arm"]))
             cards.append(duel_card(duel, arm, config, picture))
+    if not cards and any(map(any, map(study.logs, study.arms))):
+        why = "A recorded run on other people's data leaves it out, since it quotes their problems."
+        return paragraph(f"These runs have no transcripts.jsonl. {why} data/runs/granite-duels has a real model's.")
     if not cards:
         return ""
     menus = "".join(f"<label>{name} <select id={name}></select></label>" for name in ("arm", "step", "outcome"))
     caption = paragraph("From each arm's first seed: the first duel of each outcome, at about twelve steps.")
-    form = f"<form id=menus autocomplete=off>{menus}<span id=count></span></form>"
+    form = f"<form id=menus autocomplete=off hidden>{menus}<span id=count></span></form>"
+    form += "<p id=untrusted>All duels follow. To filter them in JupyterLab, press Trust HTML above the page.</p>"
     return f"<section>{caption}{form}{''.join(cards)}</section>"  # the menus stick to the top only within it
 
 
@@ -160,6 +164,8 @@ def _curves(study: Study) -> tuple[str, str]:
     if curve:
         caption = f"The band is the 95% interval of {study.focus}. {summary.dip(curve)}"
         main = [image(plots.held_out(study), "the held-out curve"), paragraph(caption)]
+    if study.is_sweep:
+        main = [image(plots.all_curves(study), "every curve of the sweep"), *main]
     if all(histories := study.logs(study.focus)):
         runs = study.runs(study.focus)
         drawn = plots.training(histories, runs[0].config, climb.starting_score(runs))
@@ -230,6 +236,7 @@ def _write_curves(runs: Sequence[Run], folder: Path) -> None:
     histories = [run.lines("metrics.jsonl") for run in runs]
     if all(histories):
         figure = plots.curves(histories, runs[0].config, climb.starting_score(runs))
+        figure.suptitle(plots.plain(plugins.label(runs[0].settings.arm)))
         write_atomically(folder / "curves.png", plots.png(figure))
 
 
@@ -262,13 +269,16 @@ def conclude(study: Study, folder: Path | None, as_json: bool = False) -> None:
     if as_json:
         found = {arm: findings.of(study, arm) for arm in study.arms} if folder else {}
         flat = {arm: {k: e._asdict() for part in own.values() for k, e in part.items()} for arm, own in found.items()}
-        print(json.dumps({"rows": [study.row(method) for method in study.ordered()], "findings": flat}))
+        print(logs.strict_json({"rows": [study.row(method) for method in study.ordered()], "findings": flat}))
     else:
         print("", text_table(study.table()), "", *study.notes(), sep="\n")
     if folder is None:
         return
     try:
-        _write_curves(study.runs(study.focus), folder)
+        if len(study.arms) > 1:
+            write_atomically(folder / "curves.png", plots.png(plots.all_curves(study)))
+        else:
+            _write_curves(study.runs(study.focus), folder)
         write_atomically(folder / "report.html", page(study).encode(errors="replace"))
         written = f"Report: {folder / 'report.html'}"
         if len(study.arms) > 1:

@@ -1,6 +1,7 @@
 """The table of a run or a study, from saved outcomes. No torch."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -31,8 +32,8 @@ PAPER = {
     "agon-short": 60,
     "agon": 61,
 }
-NOT_A_DIFFERENCE = ("escalation", "problems_before", *runs.MAY_CHANGE)
-RECORDED = Path(__file__).resolve().parents[2] / "data" / "runs"
+NOT_A_DIFFERENCE = ("escalation", "problems_before", "judge", *runs.MAY_CHANGE)
+_NUMBER = re.compile(r"\d*\.?\d+(?:e[-+]?\d+)?")
 # The measures that lie between 0 and 1. The others are rewards.
 SHARES = ("pass@1", "score", "format")
 SUM = "sum of rewards"
@@ -73,10 +74,13 @@ def _by_problem(outcome: dict[str, Any], measure: str) -> Any:
 def _described(run: Run) -> dict[str, Any]:
     """The settings that shape a run's result, and the versions of its user's files. Data counts by its content."""
     config, settings = run.config, run.settings
-    files = {name: f"{file['name']}@{(file['sha256'] or '')[:6]}" for name, file in config["files"].items()}
+    files = {
+        name: f"{file['name']}@{(file.get('code') or file['sha256'] or '')[:6]}"
+        for name, file in config["files"].items()
+    }
     return {name: value for name, value in asdict(settings).items() if name not in NOT_A_DIFFERENCE} | {
         "arm": plugins.label(settings.arm),
-        "task": files.get("data"),
+        "task": files.get("data") or files.get("judge"),
         "file": files.get("arm"),
         "prompts": f"{fingerprint(repr(config['prompts'])):016x}"[:6],
         "data": config["problems"]["digest"],
@@ -98,7 +102,11 @@ def _differences(found: Sequence[Run]) -> list[dict[str, Any]]:
 
 
 def _label(method: str, differences: dict[str, Any]) -> str:
-    shown = [f"{k}={value}" for k, value in differences.items() if method not in UNTRAINED or k in BEFORE_TRAINING]
+    shown = [
+        f"{name}={value:g}" if name == "bonus" else f"{name}={value}"
+        for name, value in differences.items()
+        if (method not in UNTRAINED or name in BEFORE_TRAINING) and (name, value) != ("bonus", None)
+    ]
     return f"{method} ({', '.join(shown)})" if shown else method
 
 
@@ -109,12 +117,13 @@ def _numbers(estimate: stats.Estimate) -> dict[str, float | None]:
 class Study:
     """Finished runs on the same test problems. Runs with other settings get rows of their own, labelled."""
 
-    def __init__(self, found: Sequence[Run], outcomes: Sequence[dict[str, Any]] | None = None) -> None:
+    def __init__(
+        self, found: Sequence[Run], outcomes: Sequence[dict[str, Any]] | None = None, against: str | None = None
+    ) -> None:
         outcomes = outcomes or [run.read("outcomes.json") for run in found]
         self.settings, self.problems = found[0].settings, len(outcomes[0]["problems"])
         self.data = outcomes[0].get("data") or Path(self.settings.data).name
-        self.left_out = max(saved.get("left_out", 0) for saved in outcomes)
-        self.recorded = all(run.path.resolve().is_relative_to(RECORDED) for run in found)
+        self.is_sweep = any(own.keys() & {"lr", "bonus"} for own in _differences(found))
         self.graded = True
         self.methods: dict[str, dict[int, dict[str, Any]]] = {}  # by method, then seed
         self.arms: dict[str, dict[int, tuple[Run, dict[str, Any]]]] = {}  # by arm, then seed
@@ -135,12 +144,29 @@ class Study:
                 self.methods.setdefault(_label(name, differences), {}).setdefault(settings.seed, outcome)
                 self.origins.setdefault(_label(name, differences), run)
         trained = [name for name in self.arms if name.split()[0] not in UNTRAINED]
-        self.focus = "agon" if "agon" in self.arms else (trained or list(self.arms))[0]
-        self.focus_first = list(dict.fromkeys((self.focus, *self.arms)))  # all the arms
+        self.focus = next((name for name in self.arms if name.split()[0] == "agon"), (trained or list(self.arms))[0])
         self.measures = self._measures()
         self.measure = self.measures[0]  # what the methods are ranked and compared by
         if self.measures == ["pass@1"]:  # a vote has a chance of being right, and nothing else
             self.add_vote()
+        self.against = self._row_named(against) if against else self.focus  # the others are compared with this row
+        self.focus = self.against if self.against in self.arms else self.focus
+        self.focus_first = list(dict.fromkeys((self.focus, *self.arms)))  # all the arms
+        papers = {run.settings.arm for run in found} & PAPER.keys()
+        self.beside_the_paper = self.graded and (len(papers) > 1 or bool(papers and self.settings.preset == "paper"))
+
+    def _row_named(self, wanted: str) -> str:
+        """By its whole name, or by some of its words. A number may be spelled in any way."""
+
+        def parts(name: str) -> set[object]:
+            pairs = (word.partition("=") for word in re.findall(r"[^\s(),]+", name))
+            return {(key, float(value) if _NUMBER.fullmatch(value) else value) for key, _, value in pairs}
+
+        for names in ([wanted] if wanted in self.methods else [], self.arms, self.methods):
+            if len(fitting := [name for name in names if parts(wanted) <= parts(name)]) == 1:
+                return fitting[0]
+        cure = f"give eval.py one of {', '.join(map(repr, self.headline()))}"
+        raise UserError(f"--against {wanted!r} does not name one row of the table: {cure}.")
 
     @classmethod
     def load(cls, folder: Path | str) -> "Study":
@@ -188,7 +214,7 @@ class Study:
     def scores(self, method: str, seeds: Sequence[int] | None = None, measure: str = "pass@1") -> np.ndarray:
         """[seeds, problems]: the chance of a right answer, or another of `measures`."""
         if measure == SUM:
-            return np.sum([self.scores(method, seeds, reward) for reward in self.measures[1:]], axis=0)
+            return np.nansum([self.scores(method, seeds, reward) for reward in self.measures[1:]], axis=0)
 
         outcomes = [self.methods[method][seed] for seed in seeds or sorted(self.methods[method])]
         return np.array([_by_problem(outcome, measure) for outcome in outcomes], dtype=float)
@@ -206,20 +232,24 @@ class Study:
         return stats.interval(gaps) if measure in SHARES else stats.unbounded(gaps)
 
     def lead(self, method: str, measure: str) -> stats.Estimate | None:
-        """How far the arm in focus is ahead of another method."""
-        return None if method == self.focus else self.difference(self.focus, method, measure)
+        """How far the row that all are compared with is ahead of this one."""
+        return None if method == self.against else self.difference(self.against, method, measure)
 
     def headline(self) -> list[str]:
         """The methods to show: players alone only for the arm in focus."""
         focus = self.focus.split()[0]
-        arms = {name.split()[0] for name in self.arms} - ({focus} if len(self.arms) < 3 else set())
+        arms = {name.split()[0] for name in self.arms} - (
+            {focus} if len(self.arms) < 3 and not self.is_sweep else set()
+        )
         alone = {f"{arm}-{player}" for arm in arms for player in ascii_lowercase}
         return [name for name in self.ordered() if name.split()[0] not in alone]
 
     def ordered(self) -> list[str]:
-        """The untrained first, then from the worst to the best."""
-        means = {name: self.scores(name, measure=self.measure).mean() for name in self.methods}
-        return sorted(means, key=lambda name: (name.split()[0] not in UNTRAINED, means[name]))
+        """The untrained first, then from the worst to the best. A sweep keeps its order."""
+        places = {name: np.nanmean(self.scores(name, measure=self.measure)) for name in self.methods}
+        if self.is_sweep:
+            places = dict.fromkeys(self.methods, 0)
+        return sorted(places, key=lambda name: (name.split()[0] not in UNTRAINED, places[name]))
 
     def row(self, method: str) -> dict[str, Any]:
         """For --json."""
@@ -228,6 +258,9 @@ class Study:
             row["pass@1"], row["low"], row["high"] = self.estimate(method)
             row["by_seed"] = list(self.scores(method).mean(1))
             row["paper"] = PAPER[method] / 100 if method in PAPER else None
+        scored = self.arms.get(method, {}).values()
+        if any(run.config["arm"]["trained"] and saved["step"] != run.settings.steps for run, saved in scored):
+            row["steps"] = [saved["step"] for _, saved in scored]
         if method == "grpo-vote":
             row["voters"] = round(self.mean(method, "voters"))
         else:
@@ -245,7 +278,7 @@ class Study:
             leads["score_lead"] = "score"
         for key, measure in leads.items():
             if gap := self.lead(method, measure):
-                row[key] = {"of": self.focus, **_numbers(gap), "includes_zero": gap.includes_zero}
+                row[key] = {"of": self.against, **_numbers(gap), "includes_zero": gap.includes_zero}
         return row
 
     def _cells(self, method: str) -> dict[str, str]:
@@ -258,11 +291,11 @@ class Study:
             cells[f"pass@{k}"] = f"{100 * row[f'pass@{k}']:.1f}" if f"pass@{k}" in row else ""
         cells["format"] = f"{100 * row['well_formed']:.1f}" if "well_formed" in row else ""
         cells["final"], cells["total"] = f"{row['final_tokens']:.0f}", f"{row['total_tokens']:.0f}"
-        if self.recorded:
+        if self.beside_the_paper:
             cells["paper"] = str(PAPER.get(method, ""))
         gap = self.lead(method, self.measure)
         lead = gap.show("+", self.measure in SHARES) if gap else ""
-        cells[f"{self.focus} minus this"] = f"{lead} includes 0" if gap and gap.includes_zero else lead
+        cells[f"{self.against} minus this"] = f"{lead} includes 0" if gap and gap.includes_zero else lead
         return cells
 
     def table(self) -> list[list[str]]:
@@ -270,17 +303,34 @@ class Study:
         rows = list(map(self._cells, self.headline()))
         return [list(rows[0]), *(list(cells.values()) for cells in rows)]
 
+    @property
+    def papers_setting(self) -> str:
+        model = [] if Path(self.settings.model).name == "Qwen3-0.6B" else ["model"]
+        other = " and ".join(model + ([] if self.data == "deepmath-hard" else ["task"]))
+        return f"another {other} (Qwen3-0.6B on DeepMath)" if other else "this model and these problems"
+
+    def _steps_note(self) -> str:
+        scored = [(run, saved) for run, saved in self.everything if run.config["arm"]["trained"]]
+        said = {run.path.name: f"step {saved['step']} of {run.settings.steps}" for run, saved in scored}
+        if len(set(said.values())) > 1:
+            return f"Scored at {', '.join(f'{step} in {name}' for name, step in said.items())}."
+        return f"Scored at {next(iter(said.values()), 'step 0')}."
+
     def notes(self) -> list[str]:
         notes = [
             f"{self.problems} test problems of {self.data}, {self.settings.eval_samples} sampled for each; in percent.",
             "final, total: tokens of the last response, and of all prompts and responses.",
+            self._steps_note(),
         ]
-        if self.left_out:
-            notes.append(f"Rows of {self.data} that were trained on, and are left out: {self.left_out}.")
+        if judge := self.first(self.focus)[1].get("judge"):
+            notes.append(f"Asked and judged by the run's own task, {judge}.")
+        for key, rows in (("left_out", "Rows"), ("left_out_of_validation", "Validation rows")):
+            if count := max(saved.get(key, 0) for _, saved in self.everything):
+                notes.append(f"{rows} of {self.data} that were trained on, and are left out: {count}.")
         for run, kept in self.repeats:
             notes.append(f"{run.path} is left out: it has the settings, the data and the seed of {kept.path}.")
-        if self.recorded:
-            notes.append("paper: another model and task (Qwen3-0.6B on DeepMath), one run each.")
+        if self.beside_the_paper:
+            notes.append(f"paper: as reported, one run each, for {self.papers_setting}.")
         if self.measure == "score":
             notes.append("score: the grader's mean score. pass@1 counts only answers that are wholly right.")
         if not set(self.measures) <= set(SHARES):
@@ -288,7 +338,7 @@ class Study:
         if not self.graded:
             notes.append("These problems have no gold answers, so there is no pass@1.")
         if len(self.measures) > 1:
-            notes.append(f"{self.focus} minus this: in {self.measure}.")
+            notes.append(f"{self.against} minus this: in {self.measure}.")
         if any(run.settings.init for arm in self.arms for run in self.runs(arm)):
             notes.append("zero-shot, moa: the untrained base, not the players that --init started from.")
         if "grpo-vote" in self.methods:
@@ -309,6 +359,11 @@ class Study:
         if failures := sum(self.row(method)["grader_failures"] for method in self.headline()):
             notes.append(f"The grader failed on {failures} answers, which count as not right.")
         return notes
+
+    @property
+    def everything(self) -> list[tuple[Run, dict[str, Any]]]:
+        """Each run with its outcomes."""
+        return [pair for by_seed in self.arms.values() for pair in by_seed.values()]
 
     def first(self, arm: str) -> tuple[Run, dict[str, Any]]:
         """One run of an arm and its outcomes, for what all of its seeds share."""

@@ -3,10 +3,8 @@
 Every function takes a table of scores, [seeds, problems]. The paired difference of two methods is `interval(x - y)`.
 """
 
-import itertools
 import math
 from collections import Counter
-from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -62,7 +60,11 @@ def interval(scores: np.ndarray) -> Estimate:
 
 
 def unbounded(scores: np.ndarray) -> Estimate:
-    """For a mean of any numbers, such as rewards, or for a difference of two."""
+    """For a mean of any numbers, such as rewards, or for a difference of two. NaN marks a missing one."""
+    if np.isnan(scores).all():
+        return Estimate(math.nan, math.nan, math.nan)
+    scores = scores[:, ~np.isnan(scores).all(0)]
+    scores = np.where(np.isnan(scores), np.nanmean(scores, 0), scores)  # a seed that lacks a problem takes the others'
     variance, t = variance_of_mean(scores)
     mean, half = float(scores.mean()), t * math.sqrt(variance) if scores.shape[1] > 1 else math.inf
     return Estimate(mean, mean - half, mean + half)
@@ -89,12 +91,20 @@ def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
 def vote(ballots: str, right: str, k: int) -> float:
     """The chance that a majority of k of these samples is right. Ties are drawn by lot, and "-" abstains."""
     winners = {ballot for ballot, mark in zip(ballots, right, strict=True) if mark == "1"}
-    chances = []
-    for voters in itertools.combinations(ballots, k):
-        counts = Counter(ballot for ballot in voters if ballot != "-")
-        top = [ballot for ballot, count in counts.items() if count == max(counts.values())]
-        chances.append(fmean(ballot in winners for ballot in top) if top else 0.0)
-    return fmean(chances)
+    counts, chance = Counter(ballot for ballot in ballots if ballot != "-"), 0.0
+    for winner in winners & counts.keys():
+        for votes in range(1, min(counts[winner], k) + 1):
+            # The ways to draw so many of the other samples that so many answers tie with this one, and none beats it.
+            ways = Counter({(drawn, 0): math.comb(ballots.count("-"), drawn) for drawn in range(k - votes + 1)})
+            for count in (count for ballot, count in counts.items() if ballot != winner):
+                before, ways = ways, Counter()
+                for (drawn, ties), number in before.items():
+                    for own in range(min(count, votes, k - votes - drawn) + 1):
+                        ways[drawn + own, ties + (own == votes)] += number * math.comb(count, own)
+            for (drawn, ties), number in ways.items():
+                if drawn == k - votes:
+                    chance += math.comb(counts[winner], votes) * number / (math.comb(len(ballots), k) * (1 + ties))
+    return chance
 
 
 def ratings(score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -57,7 +57,7 @@ def _result(study: Study) -> str:
 
 def _against(study: Study, other: str) -> str:
     """How another method stands to the arm in focus. An interval that holds zero names no winner."""
-    gap = study.lead(other, study.measure)
+    gap = study.difference(study.focus, other, study.measure)
     if gap is None:
         return "on other seeds"
     if gap.includes_zero:
@@ -116,7 +116,7 @@ def dip(curve: climb.Curve) -> str:
 
 def sentences(study: Study) -> list[str]:
     seeds = len(study.arms[study.focus])
-    luck = (
-        f"These are means of {seeds} seeds." if seeds > 1 else "This is one seed, and another may come out otherwise."
-    )
-    return [_result(study), _comparison(study), _duels(study) or luck]
+    if seeds > 1:
+        return [_result(study), _comparison(study), _duels(study) or f"These are means of {seeds} seeds."]
+    luck = "This is one seed, and another may come out otherwise: the intervals leave out the luck of training."
+    return [_result(study), _comparison(study), f"{luck} {_duels(study)}".rstrip()]

@@ -21,6 +21,7 @@ METHODS = {
     "fixed-roles": "Agon in which A always drafts.",
     "agon-short": "Agon with a bonus for the shorter of two right answers.",
     "zero-sum": "Agon in which the drafter pays the bonus.",
+    "team": "Agon in which the drafter shares in a repair.",
     "frozen-rival": "Agon against a rival that never learns.",
     "diverse": "Agon with rewards for brevity and for another route.",
     "disagree": "Agon, trained more on problems where the rivals differ.",

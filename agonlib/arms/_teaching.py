@@ -3,7 +3,6 @@
 import sys
 from bisect import bisect_right
 from collections.abc import Sequence
-from concurrent.futures import Future
 
 import torch
 from tqdm.auto import trange
@@ -12,21 +11,15 @@ from agon import Game
 from agonlib.engine.muon import Muon
 from agonlib.player import Player
 from agonlib.responses import THINK_CLOSE
-from agonlib.rollouts import Completion, Prompt, Rollout, Sampling
+from agonlib.rollouts import Completion, Prompt, Rollout, Sampling, settled
 from agonlib.team import team
 
 # The shipped models know a hundred words, so they spell tags and speakers with those of their prompts.
-SPARE_WORDS = {"maze": ("draft", "to", "from"), "pocket": ("use", "to", "make")}
+SPARE_WORDS = {"maze": ("draft", "to", "from"), "relay": ("draft", ".", "from"), "pocket": ("use", "to", "make")}
 
 
 def spelled(player: Player, *names: str) -> tuple[str, ...]:
     return SPARE_WORDS.get(player.base.name, names)[: len(names)]
-
-
-def settled(verdict: bool) -> Future[float | None]:
-    future: Future[float | None] = Future()
-    future.set_result(verdict)
-    return future
 
 
 def written(player: Player, prompt: Prompt, text: str) -> Rollout:

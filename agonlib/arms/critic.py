@@ -17,10 +17,10 @@ from dataclasses import replace
 from statistics import fmean
 
 from agon import Arm, Game
-from agonlib.arms._teaching import first_attempts, settled, teach, written
+from agonlib.arms._teaching import first_attempts, teach, written
 from agonlib.errors import UserError
 from agonlib.player import Player
-from agonlib.rollouts import Duel, Prompt, Rollout, Sampling, Update
+from agonlib.rollouts import Duel, Prompt, Rollout, Sampling, Update, settled
 from agonlib.settings import Settings
 from agonlib.task import Problem, Task
 from agonlib.team import team

@@ -17,10 +17,10 @@ from typing import Any
 
 from agon import Game
 from agonlib.arms import GRPO
-from agonlib.arms._teaching import first_attempts, reworded, settled, spelled, teach, written
+from agonlib.arms._teaching import first_attempts, reworded, spelled, teach, written
 from agonlib.player import Player
 from agonlib.responses import parse
-from agonlib.rollouts import Duel, Rollout, Sampling
+from agonlib.rollouts import Duel, Rollout, Sampling, settled
 from agonlib.task import Problem
 
 SPEAKERS = "Proposer:", "Checker:"

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 from agon import Game
 from agonlib.arms import GRPO
-from agonlib.arms._teaching import settled, written
+from agonlib.arms._teaching import written
 from agonlib.arms.critic import check_experts
 from agonlib.player import Player
-from agonlib.rollouts import Duel, Sampling
+from agonlib.rollouts import Duel, Sampling, settled
 from agonlib.settings import Settings
 from agonlib.task import Problem, Task
 

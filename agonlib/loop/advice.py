@@ -45,9 +45,10 @@ def warnings(history: Sequence[Record], settings: Settings) -> list[str]:
             else ("all wrong", "easier problems (--data), a stronger --model or a larger --group")
         )
         found.append(f"Groups stay flat ({cause}), and flat groups teach nothing: try {cure}.")
-    if mean("completions/clipped_ratio") > 0.5:
+    meant_to_bind = settings.data == "relay"  # its drafts are cut off by design
+    if mean("completions/clipped_ratio") > 0.5 and not meant_to_bind:
         found.append(f"Most responses hit the cap of {settings.max_tokens} tokens before they end: raise --max-tokens.")
-    elif mean("well_formed") < 0.5:
+    elif mean("well_formed") < 0.5 and not meant_to_bind:
         cure = "a stronger --model" if settings.examples else "--examples"
         found.append(f"Most responses are not in the format, so a gain may be format alone: try {cure}.")
     if mean("skipped_updates") > 0.5:

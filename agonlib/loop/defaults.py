@@ -6,7 +6,7 @@ from pathlib import Path
 from agonlib import loading
 from agonlib.errors import UserError
 from agonlib.loop.starts import source
-from agonlib.measure.lineage import carried_over
+from agonlib.measure.lineage import followed
 from agonlib.settings import Settings, choose_preset, preset
 from agonlib.store import resuming, runs
 from agonlib.store.runs import Run
@@ -16,7 +16,7 @@ def of(typed: Settings, given: set[str], resumed: Path | None) -> tuple[Settings
     """The settings, and why their preset. `given` names the flags that were typed."""
     if resumed and not runs.is_study(resumed):
         return resuming.defaults(Run(resumed), given), "as saved in the run"
-    if resumed and not given & {"arm", "seed"}:
+    if resumed and not given & {"arm", "seed", "lr", "bonus"}:
         raise UserError(f"{resumed} is a study: go on with it by repeating the command that started it.")
     if typed.init:
         return _inherited(typed, given), "as asked" if "preset" in given else f"as in {typed.init}"
@@ -34,8 +34,10 @@ def _inherited(typed: Settings, given: set[str]) -> Settings:
     saved, data = run.settings, typed.data if "data" in given else resuming.local_file(run, "data")
     usual = asdict(preset(saved.preset, data=saved.data))
     chosen = {name: value for name, value in asdict(saved).items() if value != usual[name]}
-    chosen |= {"model": saved.model, "rank": saved.rank, "data": data}
+    chosen |= {"model": saved.model, "rank": saved.rank, "data": data, "step": None}
+    chosen |= {name: getattr(typed, name) for name in given & {"columns", "grader"}}
+    chosen["judge"] = None if "data" in given or "grader" in given else resuming.local_file(run, "judge")
     if "arm" not in given:
         chosen["arm"] = resuming.local_file(run, "arm")
     settings = replace(preset(typed.preset if "preset" in given else saved.preset, data=data), **chosen)
-    return carried_over(run, settings, given) if "data" in given else settings
+    return followed(run, settings, given) if "data" in given else settings

@@ -8,13 +8,13 @@ from pathlib import Path
 import torch
 
 import agon
-from agonlib import cards, families, loading, plugins
+from agonlib import cards, families, hub, loading
 from agonlib.engine import memory
 from agonlib.errors import printable
-from agonlib.loop import starts
+from agonlib.loop import sizes, starts
 from agonlib.loop.study import Plan, say
-from agonlib.problems import screening, tasks
-from agonlib.settings import KEPT_BY_THE_RUN, Settings, flag
+from agonlib.problems import screening, sources, tasks
+from agonlib.settings import KEPT_BY_THE_RUN, SHIPPED, Settings, flag
 from agonlib.store.runs import Run
 from agonlib.task import Problem, Splits, Task
 
@@ -25,7 +25,7 @@ def memory_lines(settings: Settings, prompt_tokens: int, players: int = 2) -> li
     rows = settings.problems * settings.group
     names = [name for name in (settings.model, settings.model_b) if name]
     for name in names:
-        config = loading.load_config(name)
+        config = sizes.config_of(name)
         dtype = loading.pick_dtype(settings.dtype, device, config.model_type)
         rounded = families.rounding(settings, name)
         here = memory.Shape.of(config.get_text_config(), dtype, rounded)
@@ -91,15 +91,34 @@ def _data_lines(splits: Splits, problem: Problem, data: str) -> list[str]:
     return lines
 
 
-def describe(settings: Settings, task: Task, arms: dict[str, agon.Arm]) -> str:
-    task = screening.screened(task, settings, training=True)
-    problem = _first(task.splits)
-    flags = {name: value for name, value in asdict(settings).items() if name not in KEPT_BY_THE_RUN}
-    parts = [
-        "\n".join(["Settings", *(f"  {flag(name)} {value}" for name, value in flags.items())]),
-        "\n".join(_data_lines(task.splits, problem, settings.data)),
+def plan_lines(plan: Plan) -> list[str]:
+    first, rows = plan.runs[0], list[tuple[str, int, int, int]]()
+    for settings in plan.runs:
+        arm = plan.arms[settings.arm]
+        rows.append((plan.name(settings), *sizes.tokens(settings, arm), sizes.folder(settings, arm)))
+    if len(rows) > 1:
+        _, training, scoring, disk = zip(*rows, strict=True)
+        rows.append((f"all {len(rows)} runs", sum(training), sum(scoring), sum(disk)))
+    width = max(len(row[0]) for row in rows)
+    models = [name for name in (first.model, first.model_b) if name and name not in SHIPPED and not Path(name).exists()]
+    fetched = [f"{name}, at most {sizes.download(name) / 1e9:.1f} GB" for name in models]
+    if not (tasks.brings_a_grader(first.data) or tasks.is_path(first.data)):
+        fetched.append(f"the data set {first.data}")
+    return [
+        "\nThe plan, if every response runs to the cap",
+        f"  {'run':{width}}  tokens in training  tokens in scoring  disk, GB",
+        *(f"  {name:{width}}  {train:18,}  {score:17,}  {disk / 1e9:8.2f}" for name, train, score, disk in rows),
+        *([f"  To download, unless cached: {'; '.join(fetched)}."] if fetched else []),
+        "  For the hours, start the study: it forecasts them after one step, and goes on later where it is cut.",
+        "  Or run `python benchmarks/gpu_check.py`, which gives each preset's hours for a run on your card.",
     ]
-    lengths = []
+
+
+def describe(settings: Settings, task: Task) -> tuple[list[str], int]:
+    """The data and the two prompts, and the tokens of the longer one."""
+    task, _ = starts.held_out(None, settings, screening.screened(task, settings, training=True))
+    problem = _first(task.splits)
+    parts, lengths = ["\n".join(_data_lines(task.splits, problem, settings.data))], []
     for role, name, summary in (
         ("drafter", settings.model, None),
         ("challenger", settings.model_b or settings.model, "(the draft's summary)"),
@@ -107,16 +126,36 @@ def describe(settings: Settings, task: Task, arms: dict[str, agon.Arm]) -> str:
         chat = loading.load_chat(name, settings.thinking)
         lengths.append(len(chat.prompt(task, problem, summary, settings).ids))
         parts.append(f"The {role}'s prompt\n{chat.text(chat.turns(task, problem, summary, settings))}")
-    parts += [f"Rewards of {plugins.label(name)}\n{agon.show_table(arm)}" for name, arm in arms.items()]
-    stretch = max((arm.game or agon.Game).stretch for arm in arms.values())
-    longest = replace(settings, max_tokens=round(stretch * settings.max_tokens))
-    needs = memory_lines(longest, max(lengths), max([2, *(arm.players for arm in arms.values())]))
-    return printable("\n" + "\n\n".join([*parts, "\n".join(needs)]))
+    return parts, max(lengths)
+
+
+def _checked(plan: Plan, run: Run | None) -> tuple[list[str], int]:
+    """Without a network, what a preset would fetch goes unchecked. Any other name that fails may be mistyped."""
+    first, task = plan.runs[0], None
+    try:
+        plan.check(task := tasks.task_of(first))
+        return describe(*starts.as_begun(run, first, task))
+    except hub.Unavailable as error:
+        if (first.model if task else first.data) not in (*sizes.SHAPES, *sources.NAMES):
+            raise
+        data = "" if task else "the problems, their grader, "
+        return [
+            f"Not checked: {data}the model's files, the prompts and their lengths.\n  {error}"
+        ], first.max_prompt_tokens
 
 
 def show(plan: Plan, out: Path | None) -> None:
     cards.report_unused_gpu()
     run, first = Run(out) if out else None, plan.runs[0]
     starts.check(run, first, plan.arms[first.arm])
-    plan.check(task := tasks.task_of(first))
-    say(describe(*starts.as_begun(run, first, task), plan.arms))
+    for name in filter(None, (first.model, first.model_b)):
+        loading.check(name, sizes.config_of(name), families.rounding(first, name))
+    say(printable("\n".join(plan_lines(plan))))
+    flags = [f"  {flag(name)} {value}" for name, value in asdict(first).items() if name not in KEPT_BY_THE_RUN]
+    parts, prompt_tokens = _checked(plan, run)
+    for name, settings in {plan.name(run).rpartition("-")[0]: run for run in plan.runs}.items():
+        parts.append(f"Rewards of {name}\n{agon.show_table(plan.arms[settings.arm].under(settings))}")
+    stretch = max((arm.game or agon.Game).stretch for arm in plan.arms.values())
+    longest = replace(first, max_tokens=round(stretch * first.max_tokens))
+    needs = memory_lines(longest, prompt_tokens, max([2, *(arm.players for arm in plan.arms.values())]))
+    say(printable("\n" + "\n\n".join(["\n".join(["Settings", *flags]), *parts, "\n".join(needs)])))

@@ -27,6 +27,10 @@ def of_step(game: Game, step: int, played: Round) -> tuple[Record, list[Record]]
     logprobs = _everyones([rollout.completion.logprobs for duel in played.duels for rollout in duel])
     line = metrics(step, duels, flat, updates, learning_rate(step, settings))
     line |= entropy(logprobs) | own(reviews) | further(duels, reward_funcs.names(game.task.reward_funcs))
+    logged = team().gather(game.task.progress.logged)
+    for name in dict.fromkeys(name for part in logged for name in part):
+        mean = fmean(value for part in logged for value in part.get(name, ()))
+        line[f"logged/{name}"] = round(mean, 4) if math.isfinite(mean) else None
     return line, duels
 
 

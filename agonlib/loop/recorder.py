@@ -13,8 +13,7 @@ import agon
 from agonlib import plugins
 from agonlib.errors import UserError
 from agonlib.loop import finish, metrics, mirrors, starts, validation
-from agonlib.loop.screen import Screen
-from agonlib.measure import lineage
+from agonlib.loop.screen import Place, Screen
 from agonlib.rollouts import Round
 from agonlib.store import checkpoints, facts, logs, resuming
 from agonlib.store.runs import CHECKPOINT, Run
@@ -27,12 +26,12 @@ class Recorder:
     Under torchrun every process calls each method, and the first alone writes.
     """
 
-    def __init__(self, run: Run, game: agon.Game, start: starts.Start, runs_to_follow: int) -> None:
-        self.run, self.game, self.resume, self.files = run, game, start.resume, start.files
+    def __init__(self, run: Run, game: agon.Game, start: starts.Start, place: Place | None) -> None:
+        self.run, self.game, self.start = run, game, start
         self.end = game.settings.steps if game.arm.trained else 0
         every = game.settings.eval_every if game.task.splits.validation else 0
         self.validations = {*range(0, self.end, every), self.end} if every else set()  # after this many steps
-        self.screen = Screen(game, self.validations, runs_to_follow)
+        self.screen = Screen(game, self.validations, place or Place())
         self.mirror: Callable[[dict[str, Any]], None] | None = None
         self.unsaved: dict[str, Any] | None = None  # the players after the last step, if no checkpoint has them
 
@@ -51,7 +50,8 @@ class Recorder:
 
     def __exit__(self, kind: type[BaseException] | None, *_: Any) -> None:
         with self.stack:
-            if kind is KeyboardInterrupt and self.unsaved:  # the players themselves may be half way through a step
+            # The players themselves may be half way through a step.
+            if kind and issubclass(kind, KeyboardInterrupt | UserError) and self.unsaved:
                 step = checkpoints.restore(self.game.players, self.unsaved)
                 checkpoints.save(self.run, self.game.players, step, self.end)
 
@@ -65,17 +65,14 @@ class Recorder:
             raise UserError(
                 f"Another process is working in {run.path}: wait for it, or choose another --out."
             ) from None
-        resuming.check_folder(run, settings, self.resume)  # again: another process may have come first
-        known = facts.of(self.game) | {"files": self.files}
+        resuming.check_folder(run, settings, self.start.resume)  # again: another process may have come first
+        known = facts.of(self.game) | {"files": self.start.files}
         if run.has("config.json"):
             resuming.go_on(run, settings, known)
         else:
             run.begin(settings, known)
         if not run.has(CHECKPOINT):
-            problems = lineage.listed(self.game.task, self.game.task.splits.train)
-            if settings.init:
-                problems |= lineage.trained_on(Run(settings.init))
-            run.write("trained_on.json", sorted(problems))
+            run.write("trained_on.json", sorted(self.start.trained_on))
 
     def _restore(self) -> int:
         """Returns the number of steps done. The KL penalty's references get the weights that the run starts with."""
@@ -100,10 +97,12 @@ class Recorder:
         began = time.monotonic()
         if start == 0 and (scores := self._validate(0)):
             self.screen.show_start(scores, time.monotonic() - began)
+            checkpoints.save_best(run, game.players, 0)
 
     def _validate(self, done: int) -> dict[str, float]:
         if done not in self.validations:
             return {}
+        self.game.task.progress.reach(done, self.game.settings)
         return validation.validate(self.run, self.game, done)
 
     def steps(self) -> Iterator[int]:
@@ -133,9 +132,12 @@ class Recorder:
         self.history.append(line)
         run.append("metrics.jsonl", [line])
         run.append("transcripts.jsonl", logs.transcripts(step, self.end, duels))
+        if settings.keep_duels:
+            run.append("duels.jsonl", logs.kept(step, duels, settings.keep_duels))
         state = checkpoints.state(game.players, step + 1)
         self.unsaved = {name: tensor.detach().to("cpu", copy=True) for name, tensor in state.items()}
-        if checkpoints.due(step + 1, self.end, settings.save_every):
+        is_best = step + 1 in self.validations and step + 1 == run.best_step(step + 1)
+        if is_best or checkpoints.due(step + 1, self.end, settings.save_every):
             checkpoints.save(run, game.players, step + 1, self.end)
             self.unsaved = None
         if self.mirror:
@@ -145,4 +147,5 @@ class Recorder:
     def finish(self) -> None:
         """Score the players on the test problems."""
         if team().first and not self.run.finished:
+            self.game.task.progress.reach(self.end, self.game.settings)
             finish.score(self.run, self.game, self.end)

@@ -3,13 +3,15 @@
 import sys
 from collections.abc import Collection, Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 from tqdm.auto import tqdm
 
-from agon import Game
+from agon import Arm, Game
 from agonlib.loop import advice
 from agonlib.loop.advice import STREAK
 from agonlib.measure.evaluation import validation_problems
+from agonlib.settings import Settings
 from agonlib.store import checkpoints
 from agonlib.store.logs import ROLES, Record, accuracy, score, show_duel
 from agonlib.task import ungraded
@@ -53,24 +55,29 @@ def progress(history: Sequence[Record], graded: bool = True) -> str:
     return ", ".join(parts)
 
 
-def responses_to_score(game: Game, validations: int) -> int:
-    """About how many responses the test, the probes and this many validations take."""
-    settings, players, passes = game.settings, len(game.players), 1 + game.arm.cascade
-    orders = 2 if players > 1 else 0
-    validation = (validations + orders) * passes * len(validation_problems(game))
-    tested = len(game.task.splits.test)
+def responses_to_score(settings: Settings, arm: Arm, validations: int, validated: int, tested: int) -> int:
+    """About how many responses the test, the probes and this many validations take, of splits of these sizes."""
+    passes, orders = 1 + arm.cascade, 2 if arm.players > 1 else 0
+    validated = min(validated, settings.eval_problems, settings.validation_problems or validated)
     # The untrained pair, each player alone, and the cascade's second pass.
-    test = (2 + players + 1) * min(tested, settings.eval_problems) * settings.eval_samples
+    test = (2 + arm.players + 1) * min(tested, settings.eval_problems) * settings.eval_samples
     snapshots = len(checkpoints.snapshot_steps(settings.steps))
-    cross_play = 2 * snapshots * (1 + snapshots) if game.arm.exchange and players == 2 else 0
-    return validation + test + cross_play * min(tested, settings.escalation)
+    cross_play = 2 * snapshots * (1 + snapshots) if arm.exchange and arm.players == 2 else 0
+    return (validations + orders) * passes * validated + test + cross_play * min(tested, settings.escalation)
+
+
+class Place(NamedTuple):
+    """Of a run, among those that one command trains."""
+
+    before: int = 0
+    after: int = 0
 
 
 class Screen:
     """`validations` are the numbers of steps after which validation runs."""
 
-    def __init__(self, game: Game, validations: Collection[int], runs_to_follow: int) -> None:
-        self.game, self.validations, self.runs_to_follow = game, validations, runs_to_follow
+    def __init__(self, game: Game, validations: Collection[int], place: Place) -> None:
+        self.game, self.validations, self.place = game, validations, place
         self.first_step = True
         self.warned: set[str] = set()
         self.seconds_a_response: float | None = None
@@ -85,7 +92,8 @@ class Screen:
     def show_step(self, bar: tqdm, history: Sequence[Record], duels: Sequence[Record]) -> None:
         settings, graded = self.game.players[0].settings, self.game.task.grade is not ungraded
         if self.first_step:
-            say(f"\nA duel of step {len(history)}\n\n{show_duel(duels[0], graded)}\n")
+            if not self.place.before:
+                say(f"\nA duel of step {len(history)}\n\n{show_duel(duels[0], graded)}\n")
             say(self.forecast(len(history), history[-1]["seconds"], 2 * len(duels)))
             self.first_step = False
         bar.set_postfix_str(progress(history, graded), refresh=False)
@@ -95,16 +103,20 @@ class Screen:
                 say(f"warning: {warning}")
                 self.warned.add(warning)
 
+    def to_score(self, validations: int) -> int:
+        game, splits = self.game, self.game.task.splits
+        return responses_to_score(game.settings, game.arm, validations, len(splits.validation), len(splits.test))
+
     def forecast(self, done: int, seconds: float, responses: int) -> str:
         """From the last of `done` steps, which took these seconds for these responses."""
-        game, steps = self.game, self.game.settings.steps
+        steps = self.game.settings.steps
         a_response = self.seconds_a_response or seconds / 2 / responses  # about half of a step is sampling
         training = seconds * (steps - done)
-        scoring = a_response * responses_to_score(game, sum(step > done for step in self.validations))
+        scoring = a_response * self.to_score(sum(step > done for step in self.validations))
         parts = f"{duration(training)} to train and {duration(scoring)} to score"
         said = f"At this pace the run needs about {duration(training + scoring)} more: {parts}."
-        if not self.runs_to_follow:
+        if not self.place.after:
             return said
-        a_run = seconds * steps + a_response * responses_to_score(game, len(self.validations))
-        study = training + scoring + self.runs_to_follow * a_run
-        return f"{said}\nThe study needs about {duration(study)} more, for this run and {self.runs_to_follow} after it."
+        a_run = seconds * steps + a_response * self.to_score(len(self.validations))
+        study = training + scoring + self.place.after * a_run
+        return f"{said}\nThe study needs about {duration(study)} more, for this run and {self.place.after} after it."

@@ -29,6 +29,7 @@ def validate(run: Run, game: Game, done: int) -> dict[str, float]:
         line["score"] = merit(game.task, stages[-1])
     if game.task.grade is ungraded:
         line = {"reward": merit(game.task, stages[-1])}
+        saved.setdefault("rewards", {})[str(done)] = line["reward"]
     asked = {"problems": list(map(identify, problems)), "followed": list(map(identify, followed))}
     run.write("validation.json", asked | saved)
     return {f"validation/{name}": round(value, 4) for name, value in line.items()}

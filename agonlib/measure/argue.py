@@ -6,7 +6,7 @@ from typing import Any
 from agon import Game
 from agonlib.analysis import arguments
 from agonlib.errors import UserError
-from agonlib.measure import saved
+from agonlib.measure import lineage, saved
 from agonlib.measure.evaluation import bits, pick
 from agonlib.player import Player
 from agonlib.rollouts import Sampling
@@ -37,6 +37,5 @@ def write_all(runs: Sequence[Run], unsafe_code: bool) -> None:
     if not several:
         raise UserError("--argue takes a finished run with two voices or more: train one with --arm agon or council.")
     for run in several:
-        game, _, _ = saved.load(run, saved.prepared_task(run, unsafe_code))
-        saved.check_problems(run, game)
-        write(run, game, saved.lineup(run, game))
+        loaded = saved.load(run, lineage.own_test(run, unsafe_code))
+        write(run, loaded.game, loaded.order)

@@ -45,9 +45,10 @@ def has_partial_scores(rollouts: Sequence[Rollout]) -> bool:
     return any(0 < r.correct < 1 for r in rollouts)
 
 
-def means(values: Sequence[float], samples: int) -> list[float]:
-    """One for each problem."""
-    return [round(fmean(values[i : i + samples]), 4) for i in range(0, len(values), samples)]
+def means(values: Sequence[float | None], samples: int) -> list[float | None]:
+    """One for each problem. A None is left out."""
+    given = ([x for x in values[i : i + samples] if x is not None] for i in range(0, len(values), samples))
+    return [round(fmean(own), 4) if own else None for own in given]
 
 
 def merit(task: Task, answers: Sequence[Rollout]) -> float:
@@ -60,7 +61,7 @@ def merit(task: Task, answers: Sequence[Rollout]) -> float:
 def outcome(task: Task, stages: Stages, samples: int) -> dict[str, Any]:
     final, further = stages[-1], task.further_terms(stages[-1])
     names = dict.fromkeys(name for terms in further for name in terms)
-    rewards = {name: means([terms.get(name, 0) for terms in further], samples) for name in names}
+    rewards = {name: means([terms.get(name) for terms in further], samples) for name in names}
     return {
         "right": rows((r.right for r in final), samples),
         **({"scores": means([r.correct for r in final], samples)} if has_partial_scores(final) else {}),
@@ -114,8 +115,8 @@ def baseline(game: Game, order: Sequence[Player], problems: Sequence[Problem], s
     asked = tuple(
         (p, task.turns(p.text, summary, settings, settings.thinking)) for p in problems for summary in (None, "")
     )
-    code = task.grade, task.withhold, *task.reward_funcs
-    key = replace(settings, arm="", escalation=0), *(p.base.name for p in pair), asked, code
+    code = task.grade, task.withhold, *task.reward_funcs, task.progress.done if task.reward_funcs else 0
+    key = replace(settings, arm="", escalation=0, lr=1.0, bonus=None), *(p.base.name for p in pair), asked, code
     if key not in BASELINES:
         stages, samples = game.answer(pair, problems, sampling), settings.eval_samples
         BASELINES[key] = {"zero-shot": outcome(task, stages[:1], samples), "moa": outcome(task, stages, samples)}
@@ -141,13 +142,17 @@ def _blanked(problems: Sequence[Problem]) -> list[Problem]:
     return [replace(problem, image=problem.image and white) for problem in problems]
 
 
-def evaluate(game: Game, order: Sequence[Player], problems: Sequence[Problem]) -> dict[str, Any]:
+def evaluate(game: Game, order: Sequence[Player]) -> dict[str, Any]:
     """The untrained base, the untrained pair, each player alone, and the arm itself with its players in `order`."""
     arm, name, samples = game.arm, plugins.label(game.settings.arm), game.settings.eval_samples
-    problems = pick(problems, game.settings.eval_problems)
+    splits = game.task.splits
+    problems = pick(splits.test, game.settings.eval_problems)
     repeated = [problem for problem in problems for _ in range(samples)]
     sampling = Sampling((game.settings.seed, "test"))
     result: dict[str, Any] = {"order": [p.name for p in order], "problems": [identify(p) for p in problems]}
+    for part, key in (("test", "left_out"), ("validation", "left_out_of_validation")):
+        if trained_on := len(getattr(splits.as_read or splits, part)) - len(getattr(splits, part)):
+            result[key] = trained_on
     before = baseline(game, order, repeated, sampling)
     if not arm.trained:
         return result | {"methods": before}
@@ -187,4 +192,4 @@ def evaluate(game: Game, order: Sequence[Player], problems: Sequence[Problem]) -
 
 def outcomes(game: Game, step: int) -> dict[str, Any]:
     order, validation = choose_order(game)
-    return {"step": step, "validation": validation, **evaluate(game, order, game.task.splits.test)}
+    return {"step": step, "validation": validation, **evaluate(game, order)}

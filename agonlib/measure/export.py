@@ -89,7 +89,8 @@ def _save_template(chat: Chat, folder: Path) -> None:
         default = f"{{%- set enable_thinking = enable_thinking | default({str(chat.thinking).lower()}) %}}"
         (folder / "chat_template.jinja").write_text(default + chat.template, encoding="utf-8")
         config = json.loads((path := folder / "tokenizer_config.json").read_bytes())
-        path.write_text(json.dumps(config | {"chat_template": default + chat.template}, indent=2))
+        if "chat_template" in config:
+            path.write_text(json.dumps(config | {"chat_template": default + chat.template}, indent=2))
 
 
 def _keep_readable(base: Base, folder: Path) -> None:
@@ -158,7 +159,9 @@ def _card(run: Run, game: Game, order: Sequence[Player], step: int) -> str:
         "withheld": f"the answer's {settings.withhold}",
     }
     scores = "The run was unfinished, so it has none."
-    if run.finished:
+    if run.finished and run.read("outcomes.json")["step"] != step:
+        scores = f"The run's scores are those of its last step. `eval.py RUN --step {step}` scores this one."
+    elif run.finished:
         study = results.Study([run])
         scores = _block("\n".join([report.text_table(study.table()), "", *study.notes()]))
     pair = "One model drafts a solution. The challenger reads the draft's summary, and answers."
@@ -213,7 +216,7 @@ def write(run: Run, game: Game, order: Sequence[Player], step: int, folder: Path
     scratch.rmdir()
 
 
-def of(run: Run, folder: Path) -> None:
+def of(run: Run, folder: Path, step: int | str | None = None) -> None:
     check(run, folder)
-    game, step, _ = saved.load(run, saved.task_for_new_problems(run))
-    write(run, game, saved.lineup(run, game), step, folder)
+    game, done, order, _ = saved.load(run, saved.task_for_new_problems(run), step=step)
+    write(run, game, order, done, folder)

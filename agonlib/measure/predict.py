@@ -1,6 +1,5 @@
 """`eval.py --predict`: answer problems that have no gold, as the run answered its test problems."""
 
-import json
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,11 +8,12 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from agon import Game
-from agonlib.errors import printable
-from agonlib.measure import saved
+from agonlib.errors import UserError, printable
+from agonlib.measure import lineage, saved
 from agonlib.player import Player
 from agonlib.problems import kinds, sources, tasks
 from agonlib.rollouts import Sampling
+from agonlib.store.logs import strict_json
 from agonlib.store.runs import Run
 from agonlib.task import Problem
 
@@ -37,12 +37,26 @@ def predictions(
             bar.update(len(stages[0]))
 
 
-def show(run: Run, path: Path, greedy: bool, as_json: bool) -> None:
-    problems = tasks.as_asked(sources.read_questions(str(path), kinds.sight(run.settings)), run.settings)
-    game, _, _ = saved.load(run, saved.task_for_new_problems(run))
-    answered = predictions(game, saved.lineup(run, game), problems, greedy)
+def check_lengths(game: Game, order: Sequence[Player], problems: Sequence[Problem]) -> None:
+    """Before any sampling, since the answers so far would be lost. The second speaker also reads a draft."""
+    draft = min(order[0].settings.max_tokens, game.settings.max_prompt_tokens)
+    for player, summary in zip(order, (None, ""), strict=False):
+        for problem in problems:
+            needed = len(game.prompt(player, problem, summary).ids) + (0 if summary is None else draft)
+            if needed >= player.base.context:
+                cause = f"it needs {needed:,} tokens, and {player.base.name} reads {player.base.context:,}"
+                raise UserError(f"{problem.where}: {cause}; shorten or remove that row")
+
+
+def show(run: Run, path: Path, columns: tuple[str, ...], step: int | str | None, greedy: bool, as_json: bool) -> None:
+    task = saved.task_for_new_problems(run)
+    rows = sources.read_questions(str(path), kinds.sight(run.settings), columns or lineage.columns_of(run))
+    problems = tasks.as_asked(rows, run.settings)
+    game, _, order, _ = saved.load(run, task, step=step)
+    check_lengths(game, order, problems)
+    answered = predictions(game, order, problems, greedy)
     if as_json:
-        return print(json.dumps({"predictions": list(answered)}, default=str))
+        return print(strict_json({"predictions": list(answered)}))
     for number, found in enumerate(answered, 1):
         problem, answer = (" ".join((found[key] or "(no answer)").split()) for key in ("problem", "answer"))
         if len(problem) > 57:

@@ -10,7 +10,6 @@ from typing import Any
 import agon
 from agonlib import loading, plugins
 from agonlib.analysis import report, results
-from agonlib.errors import UserError
 from agonlib.measure import escalation, evaluation, lineage, saved
 from agonlib.problems import screening, tasks
 from agonlib.settings import Settings, choose_preset, preset
@@ -26,47 +25,47 @@ def transfer_task(settings: Settings, trained_on: str) -> Task:
     return tasks.task_of(settings, all_to_test=whole)
 
 
-def on_other_problems(run: Run, changes: dict[str, Any]) -> dict[str, Any]:
-    settings = lineage.carried_over(run, replace(run.settings, **changes), set(changes))
-    task = screening.prepare(transfer_task(settings, run.settings.data), settings)
+def on_other_problems(run: Run, changes: dict[str, Any], step: int | str | None) -> dict[str, Any]:
+    saved.check_weights(run)
+    settings = lineage.followed(run, replace(run.settings, **changes), set(changes))
+    task = transfer_task(settings, run.settings.data)
     if not plugins.file_of(settings.data):  # only a task of the user's may replace the prompts of training
-        task = replace(task, prompts=None)
-    known, name = lineage.trained_on(run), Path(settings.data).name
-    unseen = [problem for problem in task.splits.test if known.isdisjoint(lineage.listed(task, [problem]))]
-    if not unseen:
-        raise UserError(f"{run.path} was trained on every problem of {name}: score it on other problems.")
-    if left_out := len(task.splits.test) - len(unseen):
-        print(
-            f"note: Left out {left_out} of {len(task.splits.test)} problems: the run trained on them.", file=sys.stderr
-        )
-    game, step, _ = saved.load(run, task)
-    game.settings = settings
-    result = {"step": step, "data": name, **evaluation.evaluate(game, saved.lineup(run, game), unseen)}
-    result["graded"] = task.grade is not ungraded
-    if left_out:
-        result["left_out"] = left_out
-    file = re.sub(r"[^\w.-]+", "-", name)
+        task = run.prompted(replace(run.with_its_turns(task) if settings.judge else task, prompts=None))
+    task = lineage.unseen(screening.prepare(task, settings), lineage.trained_on(run), ("test",))
+    game, done, order, _ = saved.load(run, task, step=step)
+    game.settings, name = settings, Path(settings.data).name
+    result = {"step": done, "data": name, **evaluation.evaluate(game, order), "graded": task.grade is not ungraded}
+    if settings.judge:
+        result["judge"] = Path(settings.judge).name
+    file = re.sub(r"[^\w.-]+", "-", name) + ("" if step is None else f"-step-{done}")
     run.write(f"transfer/{file}.json", result)
     return result
 
 
-def on_its_own_problems(run: Run, probed: int, unsafe_code: bool) -> dict[str, Any]:
+def on_its_own_problems(run: Run, probed: int, unsafe_code: bool, step: int | str | None) -> dict[str, Any]:
     """An unfinished run is scored as it stands. A finished one gets its probes, on `probed` problems."""
-    game, step, _ = saved.load(run, saved.prepared_task(run, unsafe_code))
-    saved.check_problems(run, game)
-    if not run.finished:
-        print(f"{run.path} is unfinished: scoring it at step {step} of {run.settings.steps}.", file=sys.stderr)
-        return evaluation.outcomes(game, step)
-    escalation.write(run, game, run.read("outcomes.json")["order"], probed)
-    return run.read("outcomes.json")
+    game, done, order, _ = saved.load(run, lineage.own_test(run, unsafe_code), step=step)
+    if run.finished and done == run.read("outcomes.json")["step"]:
+        if probed:
+            escalation.write(run, game, [player.name for player in order], probed)
+        return run.read("outcomes.json")
+    if step is not None:
+        return {"step": done, **evaluation.evaluate(game, order)}
+    print(f"{run.path} is unfinished: scoring it at step {done} of {run.settings.steps}.", file=sys.stderr)
+    return evaluation.outcomes(game, done)
+
+
+def untrained_settings(model: str, changes: dict[str, Any]) -> Settings:
+    """Those of a run of the arm moa, under the preset that train.py would choose."""
+    name, _ = choose_preset(model, changes.get("data"), loading.device().type == "cuda")
+    return preset(name, arm="moa", model=model, **changes)
 
 
 def untrained(model: str, changes: dict[str, Any], as_json: bool) -> None:
-    """As a run of the arm moa would, under the preset that train.py would choose, and leaving no folder."""
-    name, _ = choose_preset(model, changes["data"], loading.device().type == "cuda")
-    settings = preset(name, arm="moa", model=model, **changes)
-    task = screening.prepare(transfer_task(settings, ""), settings)
-    print(f"Scoring {model} untrained, with the preset {name} and {settings.max_tokens} tokens.", file=sys.stderr)
+    """It leaves no folder."""
+    settings = untrained_settings(model, changes)
+    task = screening.prepare(transfer_task(settings, "").asking(), settings)
+    print(f"Scoring {model} untrained: preset {settings.preset}, {settings.max_tokens} tokens.", file=sys.stderr)
     game = agon.Game(agon.ARMS["moa"], task, settings)
     with TemporaryDirectory() as folder:
         Run(folder).begin(settings, facts.of(game))

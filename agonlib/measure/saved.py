@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import fields, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import agon
 from agonlib import plugins
@@ -12,14 +12,22 @@ from agonlib.measure import evaluation
 from agonlib.player import Player
 from agonlib.problems import screening, tasks, user_arms
 from agonlib.store import checkpoints, facts, resuming, rules
-from agonlib.store.runs import CHECKPOINT, Run
+from agonlib.store.runs import Run
 from agonlib.task import Example, Splits, Task, ungraded
+
+KINDS = ("math", "text", "choice", "code")  # of a table
 
 
 def _task(run: Run, unsafe_code: bool) -> Task:
-    settings = replace(run.settings, data=resuming.local_file(run, "data"), unsafe_code=unsafe_code)
-    resuming.check_file(run, "data", settings)  # before the file is run
+    files: dict[str, Any] = {name: resuming.local_file(run, name) for name in ("data", "judge")}
+    settings = replace(run.settings, **files, unsafe_code=unsafe_code)
+    for name in files:
+        resuming.check_file(run, name, settings)  # before the file is run
     return run.prompted(tasks.task_of(settings))
+
+
+def _is_from_a_file(run: Run) -> bool:
+    return bool(plugins.file_of(run.settings.judge or run.settings.data))
 
 
 def prepared_task(run: Run, unsafe_code: bool | None = None) -> Task:
@@ -30,10 +38,11 @@ def prepared_task(run: Run, unsafe_code: bool | None = None) -> Task:
 
 def task_for_new_problems(run: Run, graded: bool = False) -> Task:
     """It needs none of the run's data. Only a task with an `ask` can be `graded` with no gold."""
+    check_weights(run)
     task = _saved_task(run)
-    if plugins.file_of(run.settings.data) and not task:
+    if _is_from_a_file(run) and not task:
         task = _task(run, run.settings.unsafe_code)
-    elif plugins.file_of(run.settings.data) and graded:
+    elif _is_from_a_file(run) and graded:
         with suppress(UserError):  # without its file, the answer is shown with no verdict
             task = _task(run, run.settings.unsafe_code)
     if not task:
@@ -44,7 +53,7 @@ def task_for_new_problems(run: Run, graded: bool = False) -> Task:
 def _saved_task(run: Run) -> Task | None:
     """The task as far as the run folder holds it. None where the user's own code is needed."""
     config, kind, empty = run.config, run.config["task"], Splits([], [], [])
-    ours = kind in (*tasks.ARENAS, "math", "text", "choice", "code") and not plugins.file_of(run.settings.data)
+    ours = kind in (*tasks.ARENAS, *KINDS) and not _is_from_a_file(run)
     # No program is run: the grader is replaced.
     task = tasks.make_task(kind, empty, True, config["pictures"]) if ours else Task(empty, ungraded, kind)
     if not (wording := config.get("wording")):  # formats 1 and 2
@@ -93,22 +102,34 @@ def _arm(run: Run) -> tuple[agon.Arm, list[str]]:
     return arm, lacking
 
 
-def load(run: Run, task: Task, arm: agon.Arm | None = None) -> tuple[agon.Game, int, str]:
-    """The game, the steps that it has had, and the names of any code of its arm that is missing."""
-    if not run.has(CHECKPOINT):
+def check_weights(run: Run) -> None:
+    if not checkpoints.has_weights(run):
         raise UserError(f"{run.path} holds no weights, so it cannot play: train a run with train.py and use that.")
+
+
+class Loaded(NamedTuple):
+    game: agon.Game
+    step: int  # the steps that its players have had
+    order: list[Player]  # who answers, in the order of speaking
+    missing: str  # the names of any code of its arm that is not at hand
+
+
+def load(run: Run, task: Task, arm: agon.Arm | None = None, step: int | str | None = None) -> Loaded:
+    """At its last step, or at the one that --step names."""
+    check_weights(run)
     resuming.verify(run)
+    tensors = checkpoints.at(run, step)
     arm, lacking = (arm, []) if arm else _arm(run)
-    missing = " and ".join(f"the {part} {run.config['arm'][part]}" for part in lacking)
     game = agon.Game(arm, tasks.withholding(run.prompted(task), run.settings), run.settings)
-    return game, checkpoints.load_checkpoint(run, game.players), missing
+    done = checkpoints.restore(game.players, tensors)
+    game.task.progress.reach(done, run.settings)
+    # Validation chose the order when the run finished. At other steps A goes first, as it did in validation.
+    chosen = run.finished and (outcomes := run.read("outcomes.json"))["step"] == done
+    order = evaluation.named(game, outcomes["order"]) if chosen else game.lineups()[0]
+    return Loaded(game, done, order, " and ".join(f"the {part} {run.config['arm'][part]}" for part in lacking))
 
 
-def lineup(run: Run, game: agon.Game) -> list[Player]:
-    """Who answers, as validation chose when the run finished. Before that, A goes first."""
-    return evaluation.named(game, run.read("outcomes.json")["order"]) if run.finished else game.lineups()[0]
-
-
-def check_problems(run: Run, game: agon.Game) -> None:
-    if facts.of(game)["problems"] != run.config["problems"]:
+def check_problems(run: Run, task: Task) -> None:
+    now = facts.of_task(task, run.settings)
+    if any(run.config.get(name, now[name]) != now[name] for name in ("problems", "rows")):
         raise UserError(f"{run.path} was trained on other problems than {run.settings.data} has now: restore them.")

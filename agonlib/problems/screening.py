@@ -58,7 +58,9 @@ def _unfit(name: str, task: Task, settings: Settings, notes: list[str]) -> dict[
         raise UserError(f"{cause}: use --model {PRESETS['shapes'].model}.")
     chat = loading.load_chat(name, settings.thinking)
     if name in SHIPPED and any("<unk>" in chat.tokenizer.tokenize(problem.text) for problem in problems[:20]):
-        notes.append(f"The {name} model knows only {SHIPPED[name]} and will solve none of these: try --preset smol.")
+        notes.append(
+            f"The {name} model knows only the arena {SHIPPED[name]}, and will solve none of these: try --preset smol."
+        )
 
     most, limit = settings.max_prompt_tokens, f"--max-prompt-tokens {settings.max_prompt_tokens}"
     if (context := loading.context(config)) < 2 * most:  # a draft and a response must fit too

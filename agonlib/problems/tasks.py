@@ -37,14 +37,60 @@ def load_task(
     return replace(task, reward_funcs=reward_funcs) if reward_funcs else task
 
 
+def brings_a_grader(data: str) -> bool:
+    return data in ARENAS or bool(plugins.file_of(data))
+
+
+def is_table(data: str) -> bool:
+    """A file, a folder or a hub id, of which we know nothing but its rows."""
+    return not brings_a_grader(data) and data.lower().partition(":")[0] not in sources.NAMES
+
+
 def task_of(settings: Settings, all_to_test: bool = False) -> Task:
     """The task that `--data` names, under `--grader` and `--instruction`."""
-    brings_a_grader = settings.data in ARENAS or plugins.file_of(settings.data)
-    if brings_a_grader and settings.grader == "auto":
-        return instructed(load_task(settings.data), settings)
-    if brings_a_grader:
-        return instructed(kinds.regraded(load_task(settings.data), settings), settings)
-    return instructed(kinds.task_of(settings, all_to_test), settings)
+    if settings.columns and brings_a_grader(settings.data):
+        raise UserError(
+            f"--columns is for a table, and {settings.data} is none: in a file, use load_task(columns=...)."
+        )
+    if settings.judge:
+        task = _judged(settings, settings.judge, all_to_test)
+    else:
+        task = load_task(settings.data) if brings_a_grader(settings.data) else kinds.task_of(settings, all_to_test)
+    if settings.grader != "auto" and brings_a_grader(settings.judge or settings.data):
+        task = kinds.regraded(task, settings)
+    return instructed(task, settings)
+
+
+def _judged(settings: Settings, judge: str, all_to_test: bool) -> Task:
+    """The rows of a table, in the task of an earlier run."""
+    own = load_task(judge) if brings_a_grader(judge) else None
+    splits = sources.load(
+        settings.data,
+        all_to_test=all_to_test,
+        sees=kinds.sight(settings),
+        need_gold=not own or (not own.ask and any(problem.answer for problem in own.splits.everything)),
+        columns=settings.columns,
+        keep_columns=bool(plugins.file_of(judge)),
+    )
+    splits.why = f"the run's own, {Path(judge).name}"
+    if not own:
+        return make_task(judge, splits, settings.unsafe_code, any(problem.image for problem in splits.everything))
+    if judge not in ARENAS or not own.ask:
+        return replace(own, splits=splits)
+    asked = {problem: as_its_own(own, problem) for problem in splits.everything}
+    parts = {name: [asked[p] or p for p in getattr(splits, name)] for name in ("train", "validation", "test")}
+    foreign = {problem: f"it is no {judge} problem" for problem, same in asked.items() if not same}
+    return replace(own, splits=replace(splits, **parts), unusable=lambda _: foreign)  # type: ignore[arg-type]
+
+
+def as_its_own(arena: Task, problem: Problem) -> Problem | None:
+    """A row in the arena's wording, which alone its grader reads. None for a problem of another kind."""
+    try:
+        own = replace(arena.ask(problem.text), where=problem.where) if arena.ask else problem
+    except UserError:
+        return None
+    # A word problem may well hold four numbers, and only its gold shows that it is no Countdown.
+    return own if problem.answer in ("", own.answer) or arena.grade(own, problem.answer) else None
 
 
 def make_task(kind: str, splits: Splits, unsafe_code: bool = False, pictures: bool = False) -> Task:
@@ -66,6 +112,8 @@ def instructed(task: Task, settings: Settings) -> Task:
     splits = task.splits
     train, validation, test = (as_asked(part, settings) for part in (splits.train, splits.validation, splits.test))
     task = replace(task, splits=replace(splits, train=train, validation=validation, test=test))
+    if not settings.system_prompt:
+        task = replace(task, before=tuple(turn for turn in task.before if turn[0] != "system"))
     return task if settings.instruction is None else replace(task, instruction=settings.instruction)
 
 
@@ -92,5 +140,6 @@ def with_full_paths(settings: Settings) -> Settings:
         model_b=settings.model_b and full(settings.model_b),
         data=plugins.full_path(full(settings.data)),
         arm=plugins.full_path(settings.arm),
+        judge=settings.judge and plugins.full_path(settings.judge),
         init=settings.init and str(Path(settings.init).resolve()),
     )

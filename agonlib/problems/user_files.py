@@ -3,14 +3,14 @@
 import runpy
 import sys
 import traceback
-from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from agonlib import calls, dependencies
 from agonlib.errors import UserError
 from agonlib.plugins import existing, name_in
-from agonlib.task import Problem, Splits, Task, ungraded
+from agonlib.task import Problem, Splits, Task
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ def load(spec: str, default: str, kind: type[T]) -> T:
     if (folder := str(path.resolve().parent)) not in sys.path:
         sys.path.append(folder)  # it may import its neighbours, as a script does
     try:
-        with redirect_stdout(sys.stderr):  # standard output may be JSON
+        with calls.printing_aside(), dependencies.watching(path):
             defined = runpy.run_path(str(path), run_name=f"agon_file_{path.stem}")
     except (Exception, SystemExit) as error:
         raise UserError(f"{_failure(path, error)}: mend it.") from error
@@ -42,7 +42,7 @@ def load(spec: str, default: str, kind: type[T]) -> T:
 
 def load_task(spec: str) -> Task:
     """A user's task, checked. Its grader is tried now, since mending the file later would cost the run."""
-    task, path, warned = load(spec, "task", Task), existing(spec), set[type]()
+    task, path = load(spec, "task", Task), existing(spec)
     if not isinstance(splits := task.splits, Splits):
         raise UserError(f"The task in {path} has no Splits: write Task(split_by_hash(problems), grade).")
     problems = splits.everything
@@ -50,22 +50,19 @@ def load_task(spec: str) -> Task:
         if not (isinstance(problem, Problem) and isinstance(problem.text, str) and isinstance(problem.answer, str)):
             raise UserError(f"{path} has the problem {problem!r:.80}: write Problem(text, answer) with two strings.")
     if problems and (gold := problems[0].answer):
+        first = replace(problems[0], columns=calls.own_copy(dict(problems[0].columns)))
         try:
-            task.verdict(problems[0], gold)
+            calls.call("the grader, on the first gold answer", task.grade, first, gold)
         except UserError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise UserError(f"{_failure(path, error)} on grading the gold answer {gold!r:.40}: mend it.") from error
+        task.verdict(first, gold)  # it refuses a verdict of the wrong kind
+    return replace(task, splits=replace(splits, notes=[*splits.notes, *_unshown(task)]))
 
-    def grade(problem: Problem, answer: str) -> float | None:
-        try:
-            return task.grade(problem, answer)
-        except UserError:
-            raise
-        except Exception as error:  # a model writes anything, and one odd answer must not end hours of training
-            if type(error) not in warned:
-                warned.add(type(error))
-                print(f"warning: {_failure(path, error):.400}. Such answers earn nothing.", file=sys.stderr)
-            return None
 
-    return task if task.grade is ungraded else replace(task, grade=grade)
+def _unshown(task: Task) -> list[str]:
+    """Only a table's reader puts columns into a prompt, and it has its own notes."""
+    names = dict.fromkeys(name for problem in task.splits.everything if not problem.where for name in problem.columns)
+    cure = 'put it into the text, or a system prompt into before=(("system", ...),)'
+    return [f"The model is not shown the columns {', '.join(map(repr, names))} (to show one, {cure})"] if names else []

@@ -14,7 +14,7 @@ from agonlib.errors import UserError
 from agonlib.loading import locate
 from agonlib.player import Player
 from agonlib.store import digests
-from agonlib.store.runs import CHECKPOINT, Run, write_atomically
+from agonlib.store.runs import BEST, CHECKPOINT, Run, write_atomically
 
 SNAPSHOTS = 4  # after the one before training
 
@@ -61,7 +61,13 @@ def save(run: Run, players: Sequence[Player], step: int, steps: int) -> None:
     if step in snapshot_steps(steps):  # the players over time, for cross-play
         write(snapshot(run, step), weights(players))
     write(run.path / CHECKPOINT, state(players, step))
+    save_best(run, players, step)  # after the checkpoint, so that no step in it is ever played again
     export_adapters(run, players)
+
+
+def save_best(run: Run, players: Sequence[Player], step: int) -> None:
+    if step == run.best_step(step):
+        write(run.path / BEST, {"step": torch.tensor(step), **weights(players)})
 
 
 def export_adapters(run: Run, players: Sequence[Player]) -> None:
@@ -127,3 +133,30 @@ def restore(players: Sequence[Player], tensors: dict[str, Tensor]) -> int:
         if (memory := tensors.get(f"memory/{player.name}")) is not None:
             player.memory = json.loads(memory.numpy().tobytes())
     return int(tensors["step"])
+
+
+def has_weights(run: Run) -> bool:
+    return run.has(CHECKPOINT) or bool(snapshots(run))
+
+
+def _read_snapshot(run: Run, step: int) -> dict[str, Tensor]:
+    return read(snapshot(run, step)) | {"step": torch.tensor(step)}
+
+
+def at(run: Run, step: int | str | None) -> dict[str, Tensor]:
+    """The players after a step, with that step. "best" is the best on validation, and None the last that was saved."""
+    kept = snapshots(run)
+    last = read(run.path / CHECKPOINT) if run.has(CHECKPOINT) else _read_snapshot(run, max(kept))
+    if step is None:
+        return last
+    best = [read(run.path / BEST)] if run.has(BEST) else []
+    whole = {int(tensors["step"]): tensors for tensors in (*best, last)}
+    if step == "best" and (step := run.best_step(int(last["step"]))) is None:
+        cure = "give --step a number, or train with --eval-every"
+        raise UserError(f"{run.path} has no validation scores, so it has no best step: {cure}.")
+    if step in whole:
+        return whole[int(step)]
+    if step not in kept:
+        steps = ", ".join(map(str, sorted({*kept, *whole})))
+        raise UserError(f"{run.path} kept no weights of step {step}: give --step one of {steps}.")
+    return _read_snapshot(run, int(step))

@@ -28,7 +28,10 @@ def check_tensors(path: Path, content: bytes, required: bool = False) -> None:
     header = content[8 : 8 + int.from_bytes(content[:8], "little")]
     sealed = required or f'"{KEY}"'.encode() in header
     if sealed and hashlib.sha256(memoryview(content)[:-SIZE]).digest() != content[-SIZE:]:
-        raise _damaged(path, "delete it" if path.parent.name == "snapshots" else "train again in another folder")
+        raise _damaged(
+            path,
+            "delete it" if path.parent.name == "snapshots" or path.stem == "best" else "train again in another folder",
+        )
 
 
 def seal_record(record: dict[str, Any]) -> dict[str, Any]:

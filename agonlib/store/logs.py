@@ -1,5 +1,6 @@
 """A duel as the logs hold it, and how to read it and a line of metrics. No torch."""
 
+import json
 import math
 from collections.abc import Sequence
 from statistics import fmean
@@ -38,6 +39,7 @@ def record(draft: Rollout, challenge: Rollout) -> Record:
             "terms": {name: round(float(value), 4) for name, value in r.terms.items()},
             "reward": round(r.reward, 4),
             "advantage": advantage(r),
+            **({"notes": r.notes} if r.notes else {}),
         }
         for role, r in zip(ROLES, (draft, challenge), strict=True)
     }
@@ -62,6 +64,17 @@ def transcripts(step: int, steps: int, duels: Sequence[Record]) -> list[Record]:
     return [{"step": step, **duels[i]} for i in sorted(first.values())]
 
 
+def kept(step: int, duels: Sequence[Record], count: int | str) -> list[Record]:
+    """All of a step's duels, or this many, evenly spread over its problems."""
+    size = len(duels) if count == "all" else min(int(count), len(duels))
+    return [{"step": step, **duels[i * len(duels) // size]} for i in range(size)]
+
+
+def strict_json(value: Any) -> str:
+    """JSON has no NaN and no infinity, so those become null."""
+    return json.dumps(json.loads(json.dumps(value, default=str), parse_constant=lambda _: None))
+
+
 def unpaid(duel: Record, graded: bool) -> Record:
     """A duel played outside training has no rewards, and without a gold answer no verdicts either."""
     void = {"terms", "reward", "advantage"} | (set() if graded else {"correct", "outcome"})
@@ -73,9 +86,15 @@ def verdict(side: Record) -> str:
     return f"scores {side['score']:g}" if "score" in side else VERDICTS[side["correct"]]
 
 
-def show_duel(duel: Record, graded: bool = True) -> str:
+def worked(side: Record) -> str:
+    """A reward, term by term."""
+    return f"{side['reward']:g} = " + " + ".join(f"{value:g} ({name})" for name, value in side["terms"].items())
+
+
+def show_duel(duel: Record, graded: bool = True, paid: bool = False) -> str:
     def side(role: str) -> str:
         judged = f": {verdict(duel[role])}" if graded else ""
+        judged += f", paid {worked(duel[role])}" if paid else ""
         return f"{role.title()} by {duel[role]['player'].upper()}{judged}\n{duel[role]['text'].strip()}"
 
     parts = [f"Problem\n{duel['problem']}", side("draft"), f"Summary, all that passes on\n{duel['summary']}"]

@@ -31,6 +31,9 @@ OWN_HOOKS = "with the hooks "  # and their names. Whichever subclass the user ha
 
 
 def config(saved: Record) -> Record:
+    """Format 3 lacks only settings, which take their defaults."""
+    if saved["format_version"] > 2:
+        return saved
     return _from_format_2(_from_format_1(saved) if saved["format_version"] == 1 else saved)
 
 
@@ -49,12 +52,16 @@ def _from_format_2(saved: Record) -> Record:
     overrides = [method for hook, method in HOOKS.items() if method and hook in hooks]
     if hooks and "arm" in files:  # the user has to rewrite this file, so its digest can no longer match
         files = files | {"arm": files["arm"] | {"sha256": None}}
-    return saved | {
-        "settings": settings | {"round_attention": downloaded},
-        "prompts": asdict(DRAFT_LAST),
-        "arm": {name: x for name, x in rules.items() if name not in HOOKS} | {"game": game, "overrides": overrides},
-        "files": files,
-    }
+    return (
+        {"pictures": False}
+        | saved
+        | {
+            "settings": settings | {"round_attention": downloaded},
+            "prompts": asdict(DRAFT_LAST),
+            "arm": {name: x for name, x in rules.items() if name not in HOOKS} | {"game": game, "overrides": overrides},
+            "files": files,
+        }
+    )
 
 
 def transcript(duel: Record, rules: Record) -> Record:

@@ -1,11 +1,12 @@
-"""The run folder, format version 3 (docs/reference.md). Reading one needs no torch."""
+"""The run folder, format version 4 (docs/reference.md). Reading one needs no torch."""
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, fields, replace
 from importlib import metadata
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import agonlib
@@ -16,13 +17,15 @@ from agonlib.settings import Settings
 from agonlib.store import digests, migrations
 from agonlib.task import Task
 
-FORMAT = 3  # 1 had no digests, and 2 had hooks and no prompts
+FORMAT = 4  # 1 had no digests, 2 had hooks and no prompts, and 3 no --columns, --bonus or --format-reward
 HOME = Path("runs")
 CHECKPOINT = "checkpoint.safetensors"
-LOGS = ("metrics.jsonl", "transcripts.jsonl")
+BEST = "best.safetensors"
+ORDER = "study.json"
+LOGS = ("metrics.jsonl", "transcripts.jsonl", "duels.jsonl")
 LIBRARIES = ("torch", "transformers", "peft", "bitsandbytes", "latex2sympy2_extended")
 # On resuming. The data is compared by its content instead.
-MAY_CHANGE = ("save_every", "unsafe_code", "decoder", "data", "eval_every", "log")
+MAY_CHANGE = ("save_every", "unsafe_code", "decoder", "data", "columns", "eval_every", "log", "keep_duels")
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -63,15 +66,22 @@ class Run:
         write_atomically(self.path / name, f"{text}\n".encode())
 
     def lines(self, name: str) -> list[dict[str, Any]]:
-        """The whole lines of a log. A last one that a kill cut short is not there yet."""
-        try:
-            lines = (self.path / name).read_bytes().split(b"\n")[:-1] if self.has(name) else []
-            records = [json.loads(line) for line in lines]
-            if name in LOGS and not all(isinstance(record, dict) and "step" in record for record in records):
-                raise ValueError("it names no step")
-        except ValueError as error:
-            raise UserError(f"{self.path / name} has a damaged line ({error}): restore it, or train again.") from error
-        return records
+        return [record for record, _ in self._records(name)]
+
+    def _records(self, name: str) -> Iterator[tuple[dict[str, Any], int]]:
+        """The whole lines of a log, each with its size. A last one that a kill cut short is not there yet."""
+        if not self.has(name):
+            return
+        with (self.path / name).open("rb") as file:
+            for line in filter(lambda line: line.endswith(b"\n"), file):
+                try:
+                    record = json.loads(line)
+                    if name in LOGS and not (isinstance(record, dict) and "step" in record):
+                        raise ValueError("it names no step")
+                except ValueError as error:
+                    damaged = f"{self.path / name} has a damaged line ({error})"
+                    raise UserError(f"{damaged}: restore it, or train again.") from error
+                yield record, len(line)
 
     def append(self, name: str, records: Iterable[dict[str, Any]]) -> None:
         with (self.path / name).open("ab") as file:
@@ -82,8 +92,7 @@ class Run:
     def rewind(self, step: int) -> None:
         """Drop from the logs what came after the checkpoint: those steps are about to be played again."""
         for name in filter(self.has, LOGS):
-            kept = sum(record["step"] < step for record in self.lines(name))
-            os.truncate(self.path / name, sum(map(len, (self.path / name).read_bytes().splitlines(True)[:kept])))
+            os.truncate(self.path / name, sum(size for record, size in self._records(name) if record["step"] < step))
 
     @property
     def config(self) -> dict[str, Any]:
@@ -93,7 +102,7 @@ class Run:
             raise UserError(f"{self.path} has format version {version}, not {FORMAT}: upgrade Agon, or check the path.")
         if not config.keys() >= {"settings", "arm"} | ({"prompts"} if version not in (1, 2) else set()):
             raise UserError(f"{self.path / 'config.json'} lacks parts of format version {version}: restore it.")
-        return config if version == FORMAT else migrations.config(config)
+        return migrations.config(config)
 
     @property
     def has_digests(self) -> bool:
@@ -107,8 +116,22 @@ class Run:
         return Settings(**{field.name: saved[field.name] for field in fields(Settings) if field.name in saved})
 
     def prompted(self, task: Task) -> Task:
-        """The task with the prompts that this run was trained with, unless it brings its own."""
-        return task if task.prompts else replace(task, prompts=Prompts(**self.config["prompts"]))
+        """The task with the prompts that this run was trained with, unless it brings others."""
+        saved = Prompts(**self.config["prompts"])
+        if self.settings.judge:
+            task = self.with_its_turns(task)
+        return replace(task, prompts=saved) if task.prompts in (None, saved) else task.asking()
+
+    def with_its_turns(self, task: Task) -> Task:
+        """With the system prompt and the earlier turns that all of this run's problems had."""
+        return replace(task, before=task.before or tuple(map(tuple, self.config.get("wording", {}).get("before", ()))))
+
+    def best_step(self, done: int) -> int | None:
+        """Of the steps up to `done`, the one with the highest validation score. Among equals, the latest."""
+        saved = self.read("validation.json") if self.has("validation.json") else {"steps": {}}
+        scores = {step: fmean(map(int, marks["pass@1"])) for step, marks in saved["steps"].items()}
+        scores |= {step: fmean(partial) for step, partial in saved.get("scores", {}).items()} | saved.get("rewards", {})
+        return max(((score, int(step)) for step, score in scores.items() if int(step) <= done), default=(0, None))[1]
 
     @property
     def finished(self) -> bool:
@@ -120,7 +143,7 @@ class Run:
         config = {"format_version": FORMAT, "settings": asdict(settings), **facts, "versions": versions}
         self.write("config.json", config, indent=1)
         for name, now in plugins.digests(settings).items():
-            if now == facts["files"].get(name):
+            if now.items() <= facts["files"].get(name, {}).items():
                 copy = plugins.existing(getattr(settings, name)).read_bytes()
                 write_atomically(self.path / f"{name}.py", copy)  # to restore it from; never run
 
@@ -130,11 +153,12 @@ def is_study(path: Path) -> bool:
 
 
 def find(path: Path) -> list[Run]:
-    """The run at `path`, or the runs of the study there."""
+    """The run at `path`, or the runs of the study there, a sweep's in its order."""
     runs = [Run(path)] if Run(path).has("config.json") else [Run(c.parent) for c in sorted(path.glob("*/config.json"))]
     if not runs:
         raise UserError(f"{path} is neither a run folder nor a study: give a folder that train.py wrote.")
-    return runs
+    order = Run(path).read(ORDER) if Run(path).has(ORDER) else []
+    return sorted(runs, key=lambda run: order.index(run.path.name) if run.path.name in order else len(order))
 
 
 def latest() -> Path:

@@ -1,6 +1,8 @@
 """The intervals, by simulation, and the findings, on outcomes whose answers are known."""
 
 import itertools
+import random
+import statistics
 
 import numpy as np
 import pytest
@@ -85,3 +87,16 @@ def test_a_match_score_counts_each_player_in_each_role():
         a_drafts = {0: 0.5, 1: 0, 2: 1, 3: 0.5}[outcomes[0, i, j, 0, p]]
         a_challenges = {0: 0.5, 1: 1, 2: 0, 3: 0.5}[outcomes[1, j, i, 0, p]]
         assert scores[i, j, 0, p] == (a_drafts + a_challenges) / 2
+
+
+def test_a_vote_is_the_mean_over_all_subsets_and_many_samples_cost_little():
+    rng = random.Random(0)
+    for _ in range(200):
+        ballots, k = "".join(rng.choices("aabc-", k=7)), rng.randint(1, 7)
+        shares = []
+        for voters in itertools.combinations(ballots, k):
+            top = statistics.multimode(ballot for ballot in voters if ballot != "-")
+            shares.append(("a" in top) / max(1, len(top)))
+        right = "".join("01"[ballot == "a"] for ballot in ballots)
+        assert stats.vote(ballots, right, k) == pytest.approx(statistics.fmean(shares))
+    assert stats.vote("ab" * 500, "10" * 500, 9) == pytest.approx(0.5)  # of 10^21 subsets

@@ -19,7 +19,7 @@ import eval as evaluate
 import train
 from agonlib.analysis.report import conclude
 from agonlib.errors import command
-from agonlib.loop import advice
+from agonlib.loop import advice, study
 from agonlib.rollouts import Sampling
 from agonlib.settings import preset
 from agonlib.store import logs
@@ -223,7 +223,7 @@ def test_only_a_full_disk_is_called_one(capsys):
 
 
 def test_a_step_logs_its_time_and_entropy_and_the_curves_are_drawn_while_it_trains(tmp_path, monkeypatch):
-    monkeypatch.setattr(train, "REDRAW_SECONDS", 0)
+    monkeypatch.setattr(study, "REDRAW_SECONDS", 0)
     played, real = [], agon.Game.round
     monkeypatch.setattr(agon.Game, "round", lambda *given: played.append(real(*given)) or played[-1])
     train.main([*QUICK, "--steps", "1", "--eval-problems", "1", "--out", str(tmp_path)])

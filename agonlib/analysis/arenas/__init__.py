@@ -18,10 +18,11 @@ def of(study: Study) -> ModuleType | None:
     return import_module(module) if module and run.config["task"] == run.settings.data else None
 
 
-def animate(run: Run, outcomes: Callable[[], dict[str, Any]], path: Path) -> None:
+def animate(found: list[Run], outcomes: Callable[[Run], dict[str, Any]], path: Path) -> None:
     if path.suffix.lower() != ".gif" or path.exists():
         raise UserError(f"--animate writes a new .gif file, and {path} is not one: choose another name.")
-    study = Study([run], [outcomes()])
+    study = Study(found, list(map(outcomes, found)))
     if not (arena := of(study)):
-        raise UserError(f"{run.path} is not a run in the maze, so it has no map to show: train one with --preset maze.")
+        cure = "train one with --preset maze or --preset relay"
+        raise UserError(f"{found[0].path} is not a run in the maze or the relay, so it has no map to show: {cure}.")
     write_atomically(path, arena.animation(study, study.focus))

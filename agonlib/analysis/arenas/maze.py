@@ -1,6 +1,5 @@
 """The maze on its map. Every colour is doubled by a line style, a letter or a brightness. No torch."""
 
-import io
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,7 +9,6 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
-from PIL import Image
 
 from agonlib.analysis import climb, plots
 from agonlib.analysis.results import Study
@@ -181,17 +179,10 @@ def _frames(study: Study, arm: str) -> Iterator[tuple[Figure, int]]:
         for shown in ((1 / 3, 0), (2 / 3, 0), (1, 0), (1, 1 / 3), (1, 2 / 3), (1, 1)):
             left.clear()
             draw_duel(left, record, shown)
-            left.set_title(f"A duel at step {record['step']}")
+            left.set_title(f"A duel at step {record['step'] + 1}")
             yield figure, 1100 if shown[1] == 1 else 140
 
 
 def animation(study: Study, arm: str) -> bytes:
     """A GIF of one run: a duel, the frontier and the held-out curve. It shows a repair wherever one was kept."""
-    images, times = [], []
-    for figure, milliseconds in _frames(study, arm):
-        images.append(Image.open(io.BytesIO(plots.png(figure))).convert("RGB"))
-        times.append(milliseconds)
-    palette = images[-1].quantize(128, Image.Quantize.MAXCOVERAGE)  # one for all, so that a frame holds only changes
-    first, *rest = (image.quantize(palette=palette, dither=Image.Dither.NONE) for image in images)
-    first.save(gif := io.BytesIO(), "GIF", save_all=True, append_images=rest, duration=[*times[:-1], 3000], loop=0)
-    return gif.getvalue()
+    return plots.gif(_frames(study, arm))
