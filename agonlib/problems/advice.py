@@ -69,11 +69,14 @@ def _mended(role: str, value: str, header: Collection[str]) -> str | None:
         return typed(find(name, header) or next(close, ""))
 
     def slot(match: re.Match[str]) -> str:
-        return f"{{{nearest(match[1]) or match[0]}}}" if match[1] else match[0]
+        """One that names no column is LaTeX if it follows a command, and is dropped otherwise."""
+        if not match[1] or nearest(match[1]):
+            return f"{{{nearest(match[1])}}}" if match[1] else match[0]
+        return f"{{{match[0]}}}" if re.search(r"(?:\\[A-Za-z]{2,}|[}^_])$", value[: match.start()]) else ""
 
-    if role not in SEVERAL and any(SLOT.findall(value)):
-        value = SLOT.sub(slot, value)
-        return value if any(SLOT.findall(value)) else None
+    if role not in SEVERAL and (slots := list(filter(None, SLOT.findall(value)))):
+        mended = SLOT.sub(slot, value if role == "problem" else f"{{{slots[0]}}}")
+        return mended if any(SLOT.findall(mended)) else None
     names = [own for name in value.split(",") for own in apart(name, header)] if role in SEVERAL else [value]
     return value and (",".join(filter(None, map(nearest, names))) or None)
 
@@ -99,9 +102,10 @@ def _guessed(columns: Columns, row: Mapping[str, Any]) -> dict[str, str]:
         return found
 
     def explains(name: str) -> bool:
-        """A column that follows the answer and repeats it."""
+        """A column that follows the answer and ends in it."""
         gold = re.escape(str(row[golds[0]]).strip()[:200])
-        return list(row).index(name) > list(row).index(golds[0]) and bool(re.search(rf"\b{gold}\b", str(row[name])))
+        ending = re.search(rf"(?:^|[\s{{>$]){gold}(?:\W|<[^<>]*>){{0,4}}$", str(row[name])[-300:])
+        return list(row).index(name) > list(row).index(golds[0]) and bool(ending)
 
     prose = [name for name in free if is_prose(row[name]) and not (golds and explains(name))]
     prose = [name for name in prose if golds and list(row).index(name) < list(row).index(golds[0])] or prose

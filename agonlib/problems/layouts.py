@@ -150,6 +150,8 @@ def _question(row: Row, tally: Tally) -> tuple[Problem, dict[str, str], list[str
     needed = "problem" in row.columns.needs  # a saved response is graded without it
     name = _problem_column(row, tally)
     if name is None and needed and not row.columns.names("problem"):
+        if row.columns.layout(row.record).roles["problem"]:
+            raise UserError(f"{row.where}: the line ends before its problem; put quotes round text that spans lines")
         raise advice.refusal(row.where, "no column for the problem", row.columns, row.record)
     text, before = wording(row, name, tally) if name else ("", ())
     if row.delimiter and text.lower().rstrip(":") in ("total", "totals", "sum", "grand total"):

@@ -33,12 +33,19 @@ def check(row: Row, key: str, used: Collection[str]) -> None:
     for name, cell in others.items():
         if not row.named("history"):
             _check_turns(row, key, name, cell)
+        if column(name) == "prompt" and not row.named("problem") and _hides_a_system_prompt(cell):
+            cure = f"give its messages, or leave it out with {row.flag(problem=advice.typed(row.name(key)))}"
+            raise UserError(f"{row.where}: {name!r} holds a system prompt inside a chat template; {cure}")
         if not pictured and _is_picture(cell):
             cure = f"give image= alone to ask without it, or show it with {row.flag(image=advice.typed(name))}"
             raise UserError(f"{row.where}: {name!r} holds a picture that the model would not be shown; {cure}")
     if not whole and (prose := [name for name, cell in others.items() if advice.is_prose(cell)]):
         cause = f"{row.name(key)!r} may be only a part of the problem, and {advice.listed(prose)} the rest"
         raise UserError(f"{row.where}: {cause}; say what is shown, as in {row.flag()}")
+
+
+def _hides_a_system_prompt(cell: Any) -> bool:
+    return isinstance(cell, str) and bool(re.search(r"[>|]system\b|<<SYS>>", cell)) and chats.is_templated(cell)
 
 
 def _is_picture(cell: Any) -> bool:

@@ -82,6 +82,11 @@ def test_an_offer_shows_nothing_that_gives_the_answer_away(save):
     assert read_problems(path, offered("only a part", load, path)) == [Problem("Twice 4?", "8")]
 
 
+def test_an_offer_shows_code_that_follows_the_answer(save):
+    path = save({"input": "1", "output": "2", "program": "print(x + 2 - 1)"})
+    assert read_problems(path, offered("only a part", load, path)) == [Problem("print(x + 2 - 1)\n\n1", "2")]
+
+
 def test_the_flag_reaches_a_dry_run(save, capsys):
     flags = ["--data", save(*LOGIC, suffix=".csv"), "--model", "pocket", "--preset", "pocket", "--dry-run"]
     assert refusal(capsys, train.main, *flags).endswith("--columns problem=conclusion show=premises gold=label")
@@ -186,6 +191,8 @@ def test_options_that_include_the_golds_column_are_shuffled(save):
         ("problem=premises problem=id", "given twice", "problem=premises gold=label"),
         ("premises", "'premises' is not ROLE=NAME", "problem=conclusion show=premises gold=label"),
         ("problem=premises,conclusion", "no column", "problem=conclusion show=premises gold=label"),
+        ("problem={zzz}{premises}", "no column 'zzz'", "problem={premises} gold=label"),
+        ("problem=premises gold={label}cm", "no column", "problem=premises gold={label}"),
         ("problem=conclusion show=premises,zzz", "no column 'zzz'", "problem=conclusion show=premises gold=label"),
         (r"problem={premise}\frac{1}", "write a plain brace twice", r"'problem={premises}\frac{{1}}' gold=label"),
     ],

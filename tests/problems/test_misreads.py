@@ -105,6 +105,12 @@ def test_a_prompt_is_not_templated_twice_unless_that_is_asked_for(save, template
     assert splits.everything == [Problem(template.format(ASK), "6")] and "chat template" in splits.notes[0]
 
 
+def test_a_system_prompt_in_a_template_beside_its_question_is_not_dropped(save):
+    prompt = f"<|im_start|>system\nCount.<|im_end|>\n<|im_start|>user\n{ASK}<|im_end|>"
+    path = save({"question": ASK, "prompt": prompt, "answer": "6"})
+    assert read_problems(path, offered("a system prompt inside a chat template", load, path)) == [Problem(ASK, "6")]
+
+
 @pytest.mark.parametrize(
     ("text", "noted"),
     [

@@ -171,6 +171,9 @@ def test_a_line_that_ends_before_its_answer_is_refused(tmp_path):
     (tmp_path / "a.csv").write_text("question,answer\nOne?,1\nAl has 2.\nHow many?,2\n")
     with pytest.raises(UserError, match="line 3: .* spans lines"):
         load("a.csv")
+    (tmp_path / "a.csv").write_text("context,question,answer\nAl has 2.\nHe eats 1.,How many?,1\n")
+    with pytest.raises(UserError, match="line 2: the line ends before its problem"):
+        load("a.csv")
 
 
 @pytest.mark.parametrize("suffix", [".jsonl", ".parquet"])
