@@ -5,7 +5,7 @@ One frozen 4-bit base carries two LoRA adapters, the players A and B. One step o
 1. On even steps A is the drafter and B the challenger; on odd steps they swap.
 2. For each problem the drafter samples N drafts: private reasoning, a worked summary, an answer.
 3. The challenger answers once for each draft. It sees the problem and the summary, nothing else.
-4. Both are paid for being right. The challenger earns a bonus where it is right and the draft was wrong.
+4. Both are paid for being right, and a little for format. The challenger earns a bonus for repairing a wrong draft.
 5. Rewards become advantages within a problem's N drafts and, separately, within its N challenges.
 6. Each player takes a GRPO step on its own responses.
 
@@ -54,10 +54,12 @@ MARGIN: RewardTable = {**AGON, (RIGHT, WRONG): (2, -1)}  # spoiling a right draf
 
 
 def payoffs(table: RewardTable, draft: Rollout, challenge: Rollout) -> list[float]:
-    """What the drafter and the challenger get."""
-    if not (draft.judged and challenge.judged):  # the grader failed, so neither gains or loses by the other's verdict
-        table = {(a, b): (table[a, a][0], table[b, b][1]) for a, b in table}
-    return look_up(table, draft.correct, challenge.correct)
+    """What the drafter and the challenger get. A response that the grader failed on counts as wrong."""
+    if draft.judged and challenge.judged:
+        return look_up(table, draft.correct, challenge.correct)
+    # No bonus or fine may rest on an unknown verdict, so each is paid as if the other had done as well as it did.
+    alone = {(first, second): (table[first, first][0], table[second, second][1]) for first, second in table}
+    return look_up(alone, draft.correct, challenge.correct)
 
 
 def length_tiebreak(duel: Duel, settings: Settings) -> float:
@@ -134,12 +136,12 @@ class Game:
         self.arm, self.task, self.settings = arm.under(settings), task, settings
         player_class = self.player_class()
         base = player_class.load_base(settings.model, settings)
-        own = replace(settings, max_tokens=round(self.stretch * settings.max_tokens))
-        self.players = [player_class("a", base, own, noise=0.0)]
+        capped = replace(settings, max_tokens=round(self.stretch * settings.max_tokens))  # by default, the same
+        self.players = [player_class("a", base, capped, noise=0.0)]
         if arm.players > 1 and settings.model_b:
             base = player_class.load_base(settings.model_b, settings)
         for name in ascii_lowercase[1 : arm.players]:
-            self.players.append(player_class(name, base, own, noise=RIVAL_NOISE))
+            self.players.append(player_class(name, base, capped, noise=RIVAL_NOISE))
         # A KL penalty pulls each player towards what it was at the start.
         self.references = {player: player.frozen_copy() for player in self.players if settings.kl}
 
@@ -217,11 +219,18 @@ class Game:
         return [self.prompt(challenger, problem, draft.summary) for problem, draft in pairs]
 
     def prompt(self, player: Player, problem: Problem, summary: str | None = None) -> Prompt:
-        """The drafter's prompt, or with a summary the challenger's, in this player's own tokens."""
+        """The drafter's prompt, or with a summary the challenger's. `Task.turns` words it, and the chat tokenises it.
+
+        The challenger reads "Another student wrote this draft, and is often wrong:", the summary, and the problem.
+        """
         return player.base.chat.prompt(self.task, problem, summary, self.settings)
 
     def respond(self, player: Player, prompts: Sequence[Prompt], sampling: Sampling) -> list[Rollout]:
-        """Sample one response for each prompt, cut it into its parts and have its answer graded."""
+        """Sample one response for each prompt, cut it into its parts and have its answer graded.
+
+        A response is `<think>` reasoning `</think>` summary `<answer>` ... `</answer>`. One that hits the token cap
+        has no answer, and its summary is what it had written after the thinking.
+        """
         rollouts = []
         for prompt, completion in zip(prompts, player.sample(prompts, sampling), strict=True):
             response = parse(completion.text, player.base.chat.thinking, completion.finished)
@@ -231,7 +240,7 @@ class Game:
             rollouts.append(Rollout(player.name, prompt, completion, summary, response.answer, well_formed, verdict))
         return rollouts
 
-    # Scoring
+    # Rewards and advantages
 
     def score(self, duels: Sequence[Duel]) -> None:
         """Steps 4 and 5, a problem at a time."""
@@ -250,8 +259,8 @@ class Game:
         for draft, challenge in duels:
             for_draft, for_challenge = payoffs(arm.rewards, draft, challenge)  # the bonus is paid here
             rival = draft
-            if not arm.exchange:  # in this control no draft is read, and every challenge is paid against the first
-                rival = duels[0][0]
+            if not arm.exchange:  # in this control no draft is read, so one hidden draft is the whole group's rival
+                rival = duels[0][0]  # its first
                 _, for_challenge = payoffs(arm.rewards, rival, challenge)
             draft.terms, challenge.terms = {"table": for_draft}, {"table": for_challenge}
             if arm.extra:
@@ -287,7 +296,8 @@ class Game:
         reference = self.references[player].logprobs(useful) if kl else {}
         total = 0.0
         for batch, logp, mask in player.micro_batches(useful):  # B rollouts, log pi of their tokens [B, T], [B, T]
-            # At the first update, pi is pi_old. The sampler's own numbers differ by rounding, so we do not use them.
+            # At the first update, pi is pi_old: the ratio is 1, and its gradient is that of logp. The sampler's own
+            # numbers would differ by rounding.
             for rollout, row in zip(batch, logp, strict=True):
                 old.setdefault(rollout, row[: len(rollout)].detach())
             old_logp = padded([old[rollout] for rollout in batch])

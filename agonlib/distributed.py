@@ -42,7 +42,7 @@ class Distributed:
             raise result
         return result
 
-    def average(self, parameters: Sequence[Any], n_tokens: int) -> None:
+    def average_gradients(self, parameters: Sequence[Any], n_tokens: int) -> None:
         gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
         flat = torch.cat([g.flatten() for g in gradients]) * (n_tokens / max(1, sum(self.gather(n_tokens))))
         dist.all_reduce(flat)

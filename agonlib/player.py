@@ -1,7 +1,7 @@
 """A player is a LoRA adapter on a frozen 4-bit base. It samples, scores its own tokens, and takes a step.
 
 This is the plain way to do each, which `--decoder stock` runs. The default, engine/player.py, is a subclass that
-samples and scores faster, and is tested against this one.
+replaces `active`, `sample` and `scored` by faster ones, fits its batches to the memory, and is tested against this one.
 
 Tensor axes: B responses in a batch, T tokens of a response, V tokens in the vocabulary.
 """
@@ -184,13 +184,13 @@ class Player:
             parameter.grad = gradient
         scale = FP16_LOSS_SCALE if self.base.dtype == torch.float16 else 1.0
         for batch, logp, mask in self.scored(rollouts):
-            logp.register_hook(lambda slope: slope * scale)
+            logp.register_hook(lambda slope: slope * scale)  # float16's loss scaling, undone after the last batch
             yield batch, logp, mask
         for gradient in gradients:
             gradient.div_(scale)
 
     def backward(self, rollouts: Sequence[Rollout], loss: Callable[[list[Rollout], Tensor, Tensor], Tensor]) -> float:
-        """That loop for any other loss than the game's, such as a supervised one. Returns the loss."""
+        """For a loss of your own, such as a supervised one. RL does not come here: Game.backward has its own loop."""
         total = 0.0
         for batch, logp, mask in self.micro_batches(rollouts):
             share = loss(batch, logp, mask)
@@ -200,9 +200,10 @@ class Player:
 
     def step(self, lr: float, n_tokens: int) -> float:
         """Move the weights: one step of AdamW. Returns the gradient's norm."""
-        team().average(self.parameters, n_tokens)  # does nothing, except under torchrun
+        team().average_gradients(self.parameters, n_tokens)  # under torchrun, weighing each process by its tokens
         norm = torch.nn.utils.clip_grad_norm_(self.parameters, MAX_GRAD_NORM, foreach=True).item()
-        # With no signal, momentum alone must not move the weights. An overflow must not poison them.
+        # With no signal, momentum alone must not move the weights. An overflow must not poison them, and the
+        # run warns if those go on.
         if 0 < norm < math.inf:
             for group in self.optimizer.param_groups:
                 group["lr"] = lr

@@ -45,7 +45,7 @@ class Prompt:
 @dataclass(frozen=True)
 class Sampling:
     key: tuple[int | str, ...]  # all randomness derives from this, such as (seed, step, role)
-    temperature: float = 0.6  # the defaults are those of scoring
+    temperature: float = 0.6  # the defaults are those of evaluation
     top_p: float = 0.95
 
     def then(self, *parts: int | str) -> "Sampling":
@@ -140,7 +140,7 @@ class Duel(NamedTuple):
 
 
 def by_problem(duels: Iterable[Duel]) -> list[list[Duel]]:
-    """Each problem's duels, however many they are and wherever they stand."""
+    """Each problem's duels, however many they are. A problem that a step draws twice has one group, twice as large."""
     found: dict[Problem, list[Duel]] = {}
     for duel in duels:
         found.setdefault(duel[0].problem, []).append(duel)

@@ -27,7 +27,7 @@ class Team:
         """Only the first process does `work`. All get its result, or its refusal."""
         return work()
 
-    def average(self, parameters: Sequence[Any], n_tokens: int) -> None:
+    def average_gradients(self, parameters: Sequence[Any], n_tokens: int) -> None:
         """Turn each process's gradient, a mean over its own `n_tokens`, into the mean over all tokens."""
 
 

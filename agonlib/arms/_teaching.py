@@ -58,7 +58,7 @@ def imitate(reader: Player, rollouts: Sequence[Rollout]) -> bool:
     """Leave the gradient of the mean cross-entropy in the reader, and say whether it can be used."""
     count = sum(map(len, rollouts))
     reader.backward(rollouts, lambda _, logp, mask: -(logp * mask).sum() / count)
-    team().average(reader.parameters, 1)  # against drift
+    team().average_gradients(reader.parameters, 1)  # against drift
     return bool(torch.nn.utils.clip_grad_norm_(reader.parameters, 1.0).isfinite())
 
 

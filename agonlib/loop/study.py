@@ -1,5 +1,6 @@
 """A study is a run for each arm, seed, rate and bonus. One run is the smallest study."""
 
+import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -65,6 +66,23 @@ class Plan:
             agon.without_players(arm, task, self.runs[0]).check(task, self.runs[0])
 
 
+def check_against(plan: Plan, against: str) -> None:
+    """As far as can be told before the rows exist."""
+    labels = ["zero-shot", "moa", *(plugins.label(name).removesuffix("-two-pass") for name in plan.arms)]
+    for word in re.findall(r"[^\s(),]+", against):
+        name, _, value = word.partition("=")
+        try:
+            known = (
+                float(value) in [vars(run).get(name) for run in plan.runs] if value else name.startswith(tuple(labels))
+            )
+        except ValueError:
+            known = False
+        if not known:
+            raise UserError(
+                f"--against {against!r} names no row of this study: give an arm, or a value such as bonus=0."
+            )
+
+
 def say(text: str) -> None:
     if team().first:
         print(text)
@@ -105,6 +123,7 @@ def lay_out(plan: Plan, out: Path, resume: bool) -> list[Path]:
 
 def carry_out(plan: Plan, out: Path | None, resume: bool, against: str | None, train: Callable[..., object]) -> None:
     """Train the runs that are not finished, with `train` of train.py, and report on all."""
+    check_against(plan, against or "")
     label = "study" if len(plan.runs) > 1 else plan.name(plan.runs[0])
     home = out or team().on_first(lambda: runs.fresh(f"{plan.runs[0].preset}-{label}"))
     folders = team().on_first(lambda: lay_out(plan, home, resume))

@@ -48,7 +48,7 @@ for flat in ([], problems[1::2]):
     alone = torch.cat([p.grad.flatten() for p in b.parameters])
     mine = [r for r in everyone if r.problem in team().share(problems)]
     game.backward(b, mine, {})
-    team().average(b.parameters, sum(map(len, mine)))
+    team().average_gradients(b.parameters, sum(map(len, mine)))
     gaps.append(((torch.cat([p.grad.flatten() for p in b.parameters]) - alone).norm() / alone.norm()).item())
 gaps = team().gather(gaps)
 if team().first:

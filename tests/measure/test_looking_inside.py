@@ -103,6 +103,7 @@ def test_a_sweep_keeps_its_order_and_goes_on_with_more_values(tmp_path, capsys):
     assert Run(tmp_path / "agon-bonus9-0").config["arm"]["rewards"][2] == [False, True, 0, 11]
     assert Study(study.runs("coop"), against="moa").row("coop")["lead"]["of"] == "moa"
     assert "does not name one row" in refusal(capsys, evaluate.main, tmp_path, "--against", "agon")
+    assert "names no row" in refusal(capsys, train.main, "--bonus", 1, 2, "--against", "bonus=3")
     assert "No bonus" in refusal(capsys, train.main, "--arm", "coop", "--bonus", 2)
 
 
