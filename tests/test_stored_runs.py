@@ -1,4 +1,4 @@
-"""Run folders of format 2, as commit 0a0c78f wrote them. test_release.py has those of format 1.
+"""Run folders of formats 2 and 3, as commits 0a0c78f and e704fce wrote them. test_release.py has format 1.
 
 Each is `train(preset("maze", steps=2, problems=3, group=4, rank=1, ...))`, once finished and once cut after a step.
 `latent` and `other_model` play on `narrow`, a maze model of width 32 that does not ship with Agon.
@@ -25,12 +25,12 @@ from agonlib.task import Splits
 STORED = ROOT / "tests" / "release" / "format2"
 
 
-@pytest.fixture(params=["agon", "latent", "critic", "council", "file", "other_model"])
+@pytest.fixture(params=["agon", "latent", "critic", "council", "file", "other_model", "../format3"])
 def stored(request, tmp_path, monkeypatch):
     """A copy, beside the model and the arm's file that its runs name."""
+    shutil.copy(STORED / "mine.py", tmp_path)
     shutil.copytree(STORED / request.param, tmp_path, dirs_exist_ok=True)
     shutil.copytree(STORED / "narrow", tmp_path / "narrow")
-    shutil.copy(STORED / "mine.py", tmp_path)
     monkeypatch.chdir(tmp_path)
     return STORED / request.param
 
@@ -55,6 +55,7 @@ def test_a_cut_run_goes_on_as_it_would_have(stored):
     uncut = Run(stored / "finished").lines("metrics.jsonl")
     assert Run("cut").finished and len(uncut) == 2
     for ours, theirs in zip(Run("cut").lines("metrics.jsonl"), uncut, strict=True):
+        theirs.pop("seconds", None)
         assert {key: ours[key] for key in theirs} == pytest.approx(theirs, rel=0.01, abs=1e-6)
 
 
