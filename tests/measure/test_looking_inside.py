@@ -146,7 +146,7 @@ def test_the_papers_figures_stand_beside_any_study_of_its_arms(tmp_path):
     [
         ([TRAINED / "countdown"], "use 1 2 3 to make 6"),
         ([TRAINED / "maze"], "from 9 to 54"),
-        ([TRAINED / "relay" / "zero-sum-0"], "69 s n e"),
+        ([TRAINED / "relay" / "sabotaging"], "69 s n e"),
         (["--model", "relay"], "from 69 go south, north"),
     ],
 )

@@ -16,10 +16,11 @@ from agonlib.store import logs
 from agonlib.task import Problem
 
 SIDE_BY_SIDE = ("team", "agon", "zero-sum")  # their tables differ in what a repair pays the drafter
+TELLING = 12  # moves: too many for one response, and few enough for two
 _COLOURS = {"draft": plots.ORANGE, "challenge": plots.BLUE}
 _FALSE: dict[str, Any] = {"marker": "X", "color": plots.RED, "markeredgecolor": "white", "markersize": 9}
 _HANDED: dict[str, Any] = {"marker": "D", "color": "black", "fillstyle": "none", "markersize": 13}
-_STYLES: dict[str, Any] = {"draft": "--", "challenge": "-"}
+_STYLES: dict[str, Any] = {"draft": (0, (1.5, 0.6)), "challenge": "-"}
 
 
 def written(record: logs.Record, role: str) -> list[tuple[int, int, bool]]:
@@ -68,7 +69,13 @@ def draw_duel(ax: Any, record: logs.Record, shown: Sequence[float] = (1, 1), sid
         for move, cell, true in steps[: round(share * len(steps))]:
             if true:
                 line = np.array([grid.place(move - 1), grid.place(move)]).T
-                ax.plot(*line, _STYLES[role], color=_COLOURS[role], linewidth=2.2, zorder=2)
+                ax.plot(
+                    *line,
+                    linestyle=_STYLES[role],
+                    color=_COLOURS[role],
+                    linewidth=4 if role == "draft" else 1.8,
+                    zorder=2,
+                )
                 ax.plot(*line[:, 1], "o", color=_COLOURS[role], markersize=4, zorder=3)
             else:
                 ax.plot(*grid.place(move, cell), linestyle="", zorder=5, **_FALSE)
@@ -106,11 +113,12 @@ def duel(record: logs.Record, sides: Sequence[str] = logs.ROLES) -> Figure:
 
 
 def followed(study: Study, arm: str) -> dict[int, logs.Record]:
-    """By step, the first seed's duel on one test problem: the longest of those that cross-play kept."""
+    """By step, the first seed's duel on one test problem: of those that cross-play kept, the nearest to TELLING."""
     probes = [run.read("escalation.json") for run in study.runs(arm)[:1] if run.has("escalation.json")]
     duels = [record for saved in probes for record in saved.get("cross_play", {}).get("duels", ())]
-    longest = max((record["problem"] for record in duels), key=len, default=None)
-    return {record["step"]: record for record in duels if record["problem"] == longest}
+    problems = (record["problem"] for record in duels)
+    chosen = min(problems, key=lambda text: abs(len(relay.read(text)[1]) - TELLING), default=None)
+    return {record["step"]: record for record in duels if record["problem"] == chosen}
 
 
 def _pairs(study: Study) -> list[str]:
