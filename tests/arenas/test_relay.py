@@ -73,3 +73,18 @@ def test_the_recorded_study_shows_the_walks_and_three_pairs_side_by_side(monkeyp
     frames = pictures._frames
     monkeypatch.setattr(pictures, "_frames", lambda *given: [next(frames(*given))])
     assert Image.open(io.BytesIO(pictures.animation(study, "agon"))).width == 930
+
+
+@pytest.mark.parametrize(
+    "folder, methods",
+    [
+        ("relay", "moa grpo-two-pass self-refine coop agon team zero-sum"),
+        ("relay-roomy", "grpo"),
+        ("relay-format", "agon"),
+    ],
+)
+def test_the_docs_quote_the_recorded_runs(folder, methods):
+    study, page = Study.load(ROOT / "data" / "runs" / folder), (ROOT / "docs" / "results.md").read_text("utf-8")
+    for method in methods.split():
+        rows = [line for line in page.splitlines() if line.startswith(f"| `{method}`")]
+        assert any(line.endswith(f"| {study.estimate(method).show()} |") for line in rows), method

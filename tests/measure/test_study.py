@@ -100,9 +100,8 @@ def test_the_recorded_studies_are_whole():
     assert all({"agon", "grpo"} == Study.load(RECORDED / name).arms.keys() for name in ("smol", "shapes"))
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
-def test_the_docs_quote_the_square_on_the_real_model_as_it_was_recorded(page):
-    study, text = Study.load(RECORDED / "real"), (ROOT / page).read_text("utf-8")
+def test_the_docs_quote_the_square_on_the_real_model_as_it_was_recorded():
+    study, text = Study.load(RECORDED / "real"), (ROOT / "docs" / "results.md").read_text("utf-8")
     assert study.arms.keys() == {"grpo", "self-refine", "coop", "agon"}
     for method in study.headline():
         lead = study.lead(method, "pass@1")

@@ -112,12 +112,17 @@ def duel(record: logs.Record, sides: Sequence[str] = logs.ROLES) -> Figure:
     return figure
 
 
+def _how_dull(problem: str) -> tuple[int, int]:
+    start, ways = relay.read(problem)
+    return abs(len(ways) - TELLING), -len(set(relay.cells(start, ways)))  # a walk that doubles back hides itself
+
+
 def followed(study: Study, arm: str) -> dict[int, logs.Record]:
-    """By step, the first seed's duel on one test problem: of those that cross-play kept, the nearest to TELLING."""
+    """By step, the first seed's duel on one test problem: of those that cross-play kept, the easiest to read."""
     probes = [run.read("escalation.json") for run in study.runs(arm)[:1] if run.has("escalation.json")]
     duels = [record for saved in probes for record in saved.get("cross_play", {}).get("duels", ())]
     problems = (record["problem"] for record in duels)
-    chosen = min(problems, key=lambda text: abs(len(relay.read(text)[1]) - TELLING), default=None)
+    chosen = min(problems, key=_how_dull, default=None)
     return {record["step"]: record for record in duels if record["problem"] == chosen}
 
 
