@@ -225,7 +225,7 @@ def slow_logprobs(player, rollout, temperature):
 class Said(SimpleNamespace):
     """As much of a rollout as scoring reads."""
 
-    reward = Rollout.reward
+    reward, judged = Rollout.reward, True
     problem, __hash__, __eq__ = None, object.__hash__, object.__eq__
 
     def __len__(self):

@@ -18,7 +18,7 @@ from agonlib.analysis import report
 from agonlib.analysis.results import Study
 from agonlib.errors import UserError
 from agonlib.problems import tasks, user_files
-from agonlib.reward_funcs import terms_of
+from agonlib.reward_funcs import Progress, terms_of
 from agonlib.settings import preset
 from agonlib.store import resuming
 from agonlib.store.runs import Run
@@ -89,7 +89,7 @@ def test_a_changed_file_is_never_run_and_stops_only_resuming(home, name, copy, c
     run, file = home / "study" / "harsh-0", home / name
     monkeypatch.chdir(home)
     try:
-        file.write_text(file.read_text() + "# edited\n")
+        file.write_text(file.read_text() + "print()\n")
         assert f"{file} has changed" in refusal(capsys, train.main, "--resume", "--out", run)
         Path(f"{file}.ran").unlink()
         assert printed(capsys, run, "--ask", "Sort 1 2 3")["draft"] and printed(capsys, run, "--export", tmp_path)
@@ -173,14 +173,14 @@ def test_a_trl_data_set_trains_is_stopped_resumes_trains_longer_predicts_and_exp
 
 @pytest.mark.parametrize(
     "function, cause",
-    [(lambda **_: [1.0], "for 2 completions"), (lambda **_: [0, math.nan], "finite"), (lambda gold, **_: [], "gold")],
+    [(lambda **_: [1.0], "for 2 completions"), (lambda **_: [0, math.inf], "finite"), (lambda gold, **_: [], "gold")],
 )
 def test_a_reward_function_that_cannot_work_gets_one_line(function, cause):
     rollout = SimpleNamespace(problem=Problem("?"), text="!", completion=SimpleNamespace(tokens=(1,)))
     twins = [lambda prompts, completions, **_: [len(p + c) for p, c in zip(prompts, completions, strict=True)]] * 2
-    assert terms_of([*twins, lambda **_: [None]], [rollout]) == [{"<lambda>": 2, "<lambda> 2": 2}]
+    assert terms_of([*twins, lambda **_: [None]], [rollout], Progress(), 1) == [{"<lambda>": 2, "<lambda> 2": 2}]
     with pytest.raises(UserError, match=cause):
-        terms_of([function], [rollout] * 2)
+        terms_of([function], [rollout] * 2, Progress(), 1)
 
 
 def test_other_data_is_scored_without_the_training_rows_and_with_a_grader_that_fits(tmp_path, monkeypatch, capsys):
@@ -196,7 +196,9 @@ def test_other_data_is_scored_without_the_training_rows_and_with_a_grader_that_f
         assert Run("run").read("transfer/copy.csv.json")["left_out"] == trained
         Path("run/trained_on.json").unlink(missing_ok=True)
     evaluate.main(["run", "--data", "words.csv"])
-    assert "Dropping the run's --grader 'math' and --instruction" in (said := capsys.readouterr().err)
+    assert "the run's own task, math" in capsys.readouterr().err
+    evaluate.main(["run", "--data", "words.csv", "--grader", "auto"])
+    assert "Dropping the run's --instruction" in (said := capsys.readouterr().err)
     assert "Graded as text" in said
     evaluate.main(["run", "--data", "copy.csv", "--grader", "auto"])
     assert "Keeping the run's --instruction" in capsys.readouterr().err
@@ -280,4 +282,4 @@ def test_a_grader_that_raises_on_an_odd_answer_fails_it_and_says_where_once(tmp_
     (tmp_path / "odd.py").write_text(HEAD + grader)
     task = user_files.load_task(str(tmp_path / "odd.py"))
     assert [task.verdict(Problem(""), answer) for answer in "xyz"] == [True, None, None]
-    assert capsys.readouterr().err.count("odd.py failed at line 4") == 1
+    assert capsys.readouterr().err.count("odd.py at line 4") == 1

@@ -39,7 +39,7 @@ class Plan:
     ) -> Self:
         """Seeds come first, so that a study that is cut still has every arm. An arm with no bonus runs once."""
         arms, common = user_arms.find_all(names), tasks.with_full_paths(settings)
-        paying = [name for name, arm in arms.items() if bonuses and arm.bonus]
+        paying = [name for name, arm in arms.items() if bonuses and arm.rewards and arm.bonus]
         if bonuses and not paying:
             raise UserError(f"No bonus is paid in {', '.join(map(plugins.label, arms))}: leave out --bonus.")
         planned = [

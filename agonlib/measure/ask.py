@@ -41,7 +41,7 @@ def _problem(game: Game, text: str) -> Problem:
     base = game.players[0].base
     if base.name in SHIPPED and "<unk>" in base.chat.tokenizer.tokenize(text):
         example = tasks.make_task(SHIPPED[base.name], Splits([], [], [])).examples[0].problem
-        raise UserError(f'The {base.name} model does not know all of these words: try "{example}".')
+        print(f'note: The {base.name} model does not know all of these words: try "{example}".', file=sys.stderr)
     return Problem(text)
 
 

@@ -114,7 +114,7 @@ def check_task(run: Run, settings: Settings, facts: dict[str, Any]) -> None:
         ("rows", f"values in the columns of --data {settings.data}, which its rewards can read", ""),
         ("prompts", "prompts than its task has now (config.json holds them)", ""),
     ):
-        if config.get(name, facts[name]) != facts[name]:
+        if name in config and config[name] != facts[name]:
             raise UserError(f"{run.path} was started with other {what}: restore them{cure}, or choose another --out.")
 
 

@@ -80,9 +80,9 @@ def test_an_old_run_with_a_hook_in_a_users_file_has_a_table(tmp_path):
     assert words.method(Study([run]), "agon").startswith("Your own arm")
 
 
-def test_the_papers_figures_stand_only_beside_the_recorded_runs(tmp_path):
-    for run, ours in ((Run(RECORDED / "study" / "agon-0"), True), (copy("study/agon-0", tmp_path / "run"), False)):
-        study = Study([run])
+def test_the_papers_figures_stand_only_where_two_of_its_arms_are_compared():
+    for arms, ours in ((["agon", "coop"], True), (["agon", "latent"], False)):
+        study = Study([Run(RECORDED / "study" / f"{arm}-0") for arm in arms])
         labels = [label.get_text() for label in plots.methods(study).legends[0].texts]
         assert ("paper" in text(study)) == ("DeepMath" in text(study)) == ("paper" in " ".join(labels)) == ours
 

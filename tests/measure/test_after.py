@@ -13,7 +13,7 @@ from conftest import COUNTDOWN, ENV, FAMILIES, PROBLEMS, QUICK, make_game, refus
 import eval as evaluate
 import train
 from agonlib.graders import programs
-from agonlib.measure import evaluation, export, saved
+from agonlib.measure import evaluation, export
 from agonlib.problems import tasks
 from agonlib.rollouts import Sampling
 from agonlib.settings import preset
@@ -67,7 +67,7 @@ def test_predictions_keep_the_order_of_the_file_and_its_repeats(finished, tmp_pa
 def test_the_exported_program_answers_as_we_do_without_our_package(finished, tiny, tmp_path, capsys):
     printed(capsys, finished, "--export", tmp_path / "pocket")
     game, _ = evaluate.load_game(finished)
-    games = {"pocket": (game, saved.lineup(Run(finished), game))}
+    games = {"pocket": (game, evaluation.named(game, Run(finished).read("outcomes.json")["order"]))}
     card, row = (tmp_path / "pocket" / "README.md").read_text("utf-8"), printed(capsys, finished).out.splitlines()[2]
     assert row in card and str(finished) not in card
 

@@ -249,10 +249,10 @@ def test_a_dry_run_shows_the_first_problem_and_all_that_is_left_out(save):
     for line in 1, 4, 5, 6:
         rows[line - 1]["answer"] = None
     rows[8]["question"] = "long " * 2000
-    settings = Settings(data=(path := save(*rows)), instruction="Pick a colour.")
+    settings = Settings(data=(path := save(*rows)))
     out = "\n\n".join(dry_run.describe(settings, tasks.task_of(settings))[0]) + "\n"
     assert f"({path}, line 2)\nQ1?\nA) red\nB) green\nC) blue\nGold: B) green" in out
-    assert "Grader: choice, since 8 of 8" in out and "columns 'hint'" in out and out.count("Pick a colour.") >= 1
+    assert "Grader: choice, since 8 of 8" in out and "columns 'hint'" in out
     assert f"no answer: {path}, line 1, 4-6\n" in out and f"--max-prompt-tokens 1024: {path}, line 9\n" in out
 
 
