@@ -4,6 +4,7 @@ python notebooks/refresh.py [--run] [NOTEBOOK...]
 """
 
 import time
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,18 @@ HERE = Path(__file__).resolve().parent
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
+def number(path: Path) -> int:
+    return int("".join(takewhile(str.isdecimal, path.name)))
+
+
+def in_order(folder: Path) -> list[Path]:
+    """By number, since by name 10 would come before 1."""
+    return sorted(folder.glob("[0-9]*.ipynb"), key=lambda path: (number(path), path.name))
+
+
 def numbered(home: Path = HERE) -> list[Path]:
     """The lessons, and then the homework."""
-    return [path for folder in (home, home / "homework") for path in sorted(folder.glob("[0-9]*.ipynb"))]
+    return in_order(home) + in_order(home / "homework")
 
 
 def set_up(notebook: Any) -> None:
