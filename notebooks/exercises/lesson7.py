@@ -1,20 +1,6 @@
 """The checks of lesson 7."""
 
-from notebooks.exercises import Answer, R, W, Words, call, differs, exercise, expect
-
-
-@exercise
-def make_zero_sum(answer: Answer) -> None:
-    for paid, wrong, bonus, hint in (
-        (2, 0, 1, "Only (False, True) changes: the challenger wins the bonus, and the drafter loses it."),
-        (5, 0, 0.5, "The table and the bonus are arguments, so read both."),
-        (3, 1, 2, "A wrong draft earns 1 in this table. The drafter pays out of what it had."),
-    ):
-        plain = {(R, R): (paid, paid), (R, W): (paid, wrong), (W, R): (wrong, paid), (W, W): (wrong, wrong)}
-        given = dict(plain)
-        expect(answer, (given, bonus), {**plain, (W, R): (wrong - bonus, paid + bonus)}, hint)
-        if given != plain:
-            raise differs("the table that you were given, afterwards", given, plain, "It has changed: make a new one.")
+from notebooks.exercises import Answer, Words, call, differs, exercise
 
 
 @exercise

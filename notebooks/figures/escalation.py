@@ -1,4 +1,4 @@
-"""The drawings of the first run and of lesson 4."""
+"""The drawings of the first run and of lesson 4. Lesson 10 uses `learning` too."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path

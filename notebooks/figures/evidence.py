@@ -1,4 +1,4 @@
-"""The drawings of lesson 5, two of which lesson 7 uses too."""
+"""The drawings of lesson 5, some of which later lessons use too."""
 
 from collections.abc import Mapping, Sequence
 

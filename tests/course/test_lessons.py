@@ -9,8 +9,8 @@ from conftest import ENV, ROOT, python
 
 from notebooks import refresh
 
-LESSONS = sorted((ROOT / "notebooks").glob("[0-9]*.ipynb"))
-# One process runs them all, each in a namespace of its own: a kernel apiece would import torch ten times.
+LESSONS = refresh.in_order(ROOT / "notebooks")
+# One process runs them all, each in a namespace of its own: a kernel apiece would import torch each time.
 RUN = """
 import sys, nbformat, pathlib
 from IPython.core.interactiveshell import InteractiveShell
@@ -22,6 +22,12 @@ for path in sys.argv[1:]:
             shell.run_cell(cell.source).raise_error()
     print("finished", pathlib.Path(path).name)
 """
+
+
+def test_the_lessons_come_in_the_order_of_their_numbers_and_of_the_readme():
+    assert [refresh.number(path) for path in LESSONS] == list(range(11))
+    listed = re.findall(r"\]\((\d\w+\.ipynb)\)", (ROOT / "notebooks" / "README.md").read_text("utf-8"))
+    assert listed == [path.name for path in LESSONS]
 
 
 @pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
@@ -47,4 +53,4 @@ def test_every_lesson_runs_at_reduced_size(tmp_path, monkeypatch):
     monkeypatch.setitem(ENV, "IPYTHONDIR", str(tmp_path))
     result = python("-c", RUN, *reduced.course(tmp_path), cwd=tmp_path / "notebooks")
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
-    assert re.findall(r"finished (\S+ipynb)", result.stdout) == [path.name for path in LESSONS] and len(LESSONS) == 10
+    assert re.findall(r"finished (\S+ipynb)", result.stdout) == [path.name for path in LESSONS]
