@@ -36,7 +36,7 @@ def duels(titled: Mapping[str, Duel]) -> Figure:
         texts = {"problem": record["problem"], **{role: record[role]["text"] for role in logs.ROLES}}
         lines = [_wrapped(name, text) for name, text in texts.items()]
         figure.text((i + 0.06) * share, 0.31, "\n".join(lines), va="top", family="monospace", fontsize=8.5)
-    grid._legend(figure, 5 if len(titled) > 1 else 3)
+    grid.legend(figure, 5 if len(titled) > 1 else 3)
     return figure
 
 

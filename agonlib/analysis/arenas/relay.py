@@ -89,7 +89,7 @@ def draw_duel(ax: Any, record: logs.Record, shown: Sequence[float] = (1, 1), sid
     ax.set_xlabel("\n".join([*said, "", ""][:2]), fontsize=8.5, loc="left")
 
 
-def _legend(figure: Figure, columns: int) -> None:
+def legend(figure: Figure, columns: int) -> None:
     keys = [Line2D([], [], color="#DDDDDD", linewidth=7, label="the true walk")]
     keys += [Line2D([], [], color=_COLOURS[role], linestyle=_STYLES[role], label=role) for role in logs.ROLES]
     keys += [
@@ -108,7 +108,7 @@ def duel(record: logs.Record, sides: Sequence[str] = logs.ROLES) -> Figure:
     """A recorded duel: the true walk from the dot to the star, and each side's steps."""
     figure = Figure((3.1, 3.6))
     draw_duel(figure.add_axes((0.1, 0.27, 0.85, 0.71)), record, sides=sides)
-    _legend(figure, 3)
+    legend(figure, 3)
     return figure
 
 
@@ -139,7 +139,7 @@ def over_time(study: Study, arms: Sequence[str]) -> Figure:
     for ax, (arm, step) in zip(axes, cells, strict=False):
         draw_duel(ax, rows[arm][step])
         ax.set_title(plots.plain(f"{arm}, step {step}"), fontsize=10)
-    _legend(figure, 5)
+    legend(figure, 5)
     return figure
 
 
@@ -158,7 +158,7 @@ def _frames(study: Study, arms: Sequence[str]) -> Iterator[tuple[Figure, int]]:
     figure = Figure((3.1 * len(arms), 5.9))
     walks, curves = figure.subplots(2, len(arms), squeeze=False, height_ratios=(5, 3))
     figure.subplots_adjust(left=0.19 / len(arms), right=0.98, top=0.9, bottom=0.13, hspace=0.36, wspace=0.25)
-    _legend(figure, 5 if len(arms) > 1 else 3)
+    legend(figure, 5 if len(arms) > 1 else 3)
     duels = {arm: followed(study, arm) for arm in arms}
     for step in duels[arms[0]]:
         for ax, arm in zip(curves, arms, strict=True):
