@@ -86,7 +86,10 @@ def test_a_run_with_a_users_own_hook_goes_on_once_its_file_is_upgraded(tmp_path,
 def test_every_recorded_run_names_the_game_that_its_arm_has_today():
     runs = [Run(config.parent) for config in ROOT.glob("data/runs/*/*/config.json")]
     for run in runs:
-        assert restore_arm(run.config["arm"], *agon.ARMS.values()) == (agon.ARMS[run.settings.arm], [])
+        assert restore_arm(run.config["arm"], *agon.ARMS.values()) == (
+            agon.ARMS[run.settings.arm].under(run.settings),
+            [],
+        )
     assert len({run.config["arm"]["game"] for run in runs}) == 15
 
 

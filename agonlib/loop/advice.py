@@ -71,5 +71,5 @@ def collapses(history: Sequence[Record], settings: Settings) -> list[str]:
         if len(earlier) >= STREAK and fmean(earlier) >= 0.15 and fmean(recent) < fmean(earlier) / 10:
             _, player, role = key.split("/")
             cause = f"Player {player.upper()} has collapsed, and its {role}s are now almost never right"
-            found.append(f"{cause}: start again with a lower --lr, or with --kl.")
+            found.append(f"{cause}: unless its rewards pay for that, start again with a lower --lr, or with --kl.")
     return found

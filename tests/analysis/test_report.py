@@ -270,3 +270,8 @@ def test_a_study_ends_with_a_table_and_a_picture_to_paste(tmp_path, monkeypatch,
     assert all(line.startswith("    ") for line in lines if line) and "SmolLM2-135M-Instruct on " in lines[0]
     assert {f"    {row}" for row in report.text_table(study.table()).splitlines()} <= set(lines)
     assert (tmp_path / "result.png").read_bytes().startswith(b"\x89PNG") and "result.md" in capsys.readouterr().out
+
+
+def test_a_report_says_at_once_that_it_has_one_seed_and_why_it_has_no_duels():
+    study = Study.load(RECORDED / "real")
+    assert "one seed" in " ".join(summary.sentences(study)) and "granite-duels" in report.duel_browser(study)

@@ -31,7 +31,9 @@ def test_a_run_shows_a_duel_its_time_and_how_often_the_challenger_copies(tmp_pat
     assert shown.count("Challenge by") == 1 and duels[0][0].challenge.text.strip() in shown
     for part in ("Before training: ", "% on 4 validation problems", "to train and", "repairs ", "same answer "):
         assert part in shown
-    assert screen.responses_to_score(game, 2) == len(sampled) - 2 * 64 - 2 * 4  # less training and the start
+    assert (
+        screen.Screen(game, (), screen.Place()).to_score(2) == len(sampled) - 2 * 64 - 2 * 4
+    )  # less training and the start
 
     for line, own in zip(Run(tmp_path).lines("metrics.jsonl"), duels, strict=True):
         same = [a.answer is not None and a.answer == b.answer for a, b in own]
@@ -126,6 +128,6 @@ def test_one_players_collapse_is_seen_while_its_rival_thrives_and_a_weak_start_i
 def test_a_study_forecasts_the_runs_that_follow():
     game = make_game(steps=11, eval_problems=10, eval_samples=1, escalation=0, validation_problems=5)
     # A response takes 60 s. 20 choose the order and 50 are the test; a step is 16 responses, sampled in half its time.
-    said = screen.Screen(game, (), runs_to_follow=3).forecast(1, 1920, 16)
+    said = screen.Screen(game, (), screen.Place(after=3)).forecast(1, 1920, 16)
     assert f"the run needs about {(10 * 1920 + 70 * 60) / 3600:.1f} h more" in said
     assert f"The study needs about {(43 * 1920 + 4 * 70 * 60) / 3600:.1f} h more, for this run and 3 after it." in said

@@ -137,7 +137,18 @@ def test_the_report_in_a_browser_filters_duels_and_keeps_model_text_as_text(stud
     widths = browser.execute_script("return [...document.images].map(image => image.naturalWidth)")
     assert len(widths) >= 12 and all(widths)
     assert not browser.execute_script("return performance.getEntriesByType('resource')")
-    Select(browser.find_element("id", "step")).select_by_visible_text("0")
+    browser.execute_script("arguments[0].scrollIntoView()", shown()[-1])
+    browser.execute_script("step.value = 1; step.dispatchEvent(new Event('change', {bubbles: true}))")
+    assert 0 < browser.execute_script("return arguments[0].getBoundingClientRect().top / innerHeight", shown()[0]) < 1
     assert len(shown()) == sum(duel["step"] == 0 for duel in duels)
     Select(browser.find_element("id", "outcome")).select_by_visible_text(duels[0]["outcome"].replace("_", " "))
     assert len(shown()) == 1 and browser.find_element("id", "count").text == "1 shown"
+    assert not browser.find_elements("id", "untrusted")
+
+    # JupyterLab shows a page in a frame that runs no script, until the reader trusts it.
+    (tmp_path / "frame.html").write_text('<iframe sandbox src="report.html" width=900 height=700></iframe>')
+    browser.get((tmp_path / "frame.html").as_uri())
+    browser.switch_to.frame(0)
+    text = browser.find_element("tag name", "section").get_property("innerText")
+    assert "Trust HTML" in text and "Step 1 of agon" in text and "Step 1 of grpo" in text
+    assert browser.find_element("id", "menus").value_of_css_property("display") == "none"

@@ -129,7 +129,7 @@ def test_a_damaged_or_newer_folder_gets_one_line(finished, tmp_path, capsys, mon
 
 def test_the_folder_has_its_format_and_each_step_its_line(finished):
     run = Run(finished)
-    assert run.config["format_version"] == 3 and run.config["versions"]["torch"] == torch.__version__
+    assert run.config["format_version"] == 4 and run.config["versions"]["torch"] == torch.__version__
     for line in run.lines("metrics.jsonl"):
         drafter, challenger = "ab" if line["step"] % 2 == 0 else "ba"
         assert sum(line[name] for name in logs.OUTCOMES.values()) == pytest.approx(1)

@@ -107,7 +107,7 @@ def test_a_lone_player_starts_both_and_is_the_reference_of_the_kl_penalty(finish
     shutil.copy(finished / "config.json", tmp_path)
     game = make_game(init=str(tmp_path), kl=0.1)
     with Recorder(
-        Run(tmp_path / "new"), game, starts.Start(game.arm, game.task, game.settings, False, {}), 0
+        Run(tmp_path / "new"), game, starts.Start(game.arm, game.task, game.settings, False, {}, set()), None
     ) as recorder:
         assert not recorder.history
     a, b = game.players
@@ -127,7 +127,7 @@ def test_other_data_takes_its_own_defaults_and_the_instruction_where_it_fits(tmp
     )
     assert (same.data, same.max_tokens, same.instruction, alike.instruction) == ("sums.csv", 160, "Add.", "Add.")
     assert (other.max_tokens, other.instruction, other.rank, other.lr) == (40, None, 4, 0.1)
-    assert "Keeping the run's --instruction" in (said := capsys.readouterr().err) and "Dropping the run's" in said
+    assert "the run's own task, math" in (said := capsys.readouterr().err) and "Dropping the run's" in said
 
 
 @pytest.mark.parametrize(
