@@ -162,7 +162,7 @@ def test_greedy_predictions_take_the_likeliest_token_and_hand_back_the_rows_colu
 def test_an_untrained_model_gets_the_preset_that_training_would(monkeypatch, capsys):
     flags = ["--model", "pocket", "--data", "arithmetic"]
     chosen = train.read_flags(flags)[0].settings.preset
-    assert f"the preset {chosen} " in printed(capsys, *flags, "--eval-problems", 1, "--max-tokens", 2).err
+    assert f"preset {chosen}," in printed(capsys, *flags, "--eval-problems", 1, "--max-tokens", 2).err
 
 
 def test_an_export_reads_a_boxed_answer_without_agon(finished, tmp_path):

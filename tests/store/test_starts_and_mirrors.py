@@ -102,7 +102,9 @@ def test_init_starts_from_the_players_and_resumes_without_them(finished, tmp_pat
 
 
 def test_a_lone_player_starts_both_and_is_the_reference_of_the_kl_penalty(finished, tmp_path):
-    alone = {k: v for k, v in checkpoints.read(finished / checkpoints.CHECKPOINT).items() if k.startswith("a/")}
+    alone = {
+        k: v for k, v in checkpoints.read(finished / checkpoints.CHECKPOINT).items() if k.startswith(("a/", "step"))
+    }
     checkpoints.write(tmp_path / checkpoints.CHECKPOINT, alone)
     shutil.copy(finished / "config.json", tmp_path)
     game = make_game(init=str(tmp_path), kl=0.1)
