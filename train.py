@@ -104,11 +104,13 @@ def read_flags(argv: Sequence[str] | None) -> tuple[Flags, str]:
 def main(argv: Sequence[str] | None = None) -> None:
     with command():
         flags, why = read_flags(argv)
-        from agonlib.loop import dry_run, study
+        from agonlib.loop import study
 
         plan = study.Plan.of(flags.settings, flags.arm, flags.seed, flags.lr, flags.bonus)
         study.say(f"Preset {flags.settings.preset}, {why}.")
         if flags.dry_run:
+            from agonlib.loop import dry_run
+
             dry_run.show(plan, flags.out)
         else:
             study.carry_out(plan, flags.out, flags.resume, flags.against, train)

@@ -13,6 +13,7 @@ from torch import Tensor
 from transformers import GenerationConfig
 
 from agonlib.engine import attention, prefill
+from agonlib.engine.graphs import Replayed
 from agonlib.engine.meter import Count
 from agonlib.engine.models import FastBase
 from agonlib.engine.step import Step
@@ -88,8 +89,6 @@ def decode(
     seats = _Seats(base, Step(base, length, logits_processor, nucleus_mass), count, length)
     advance: Callable[[int, int], None] = seats.advance
     if base.graphs != "off":
-        from agonlib.engine.graphs import Replayed
-
         advance = Replayed(base, seats.advance, (seats.reading, seats.drawn))
     numbers = np.pad(uniforms.cpu().numpy(), ((0, 0), (0, _LOOK)))
     tokens, logprobs = [list[int]() for _ in prompts], [list[float]() for _ in prompts]
