@@ -1,5 +1,6 @@
 """Bring a saved run's game back: its task, its arm and its players."""
 
+import sys
 from contextlib import suppress
 from dataclasses import fields, replace
 from typing import Any, NamedTuple
@@ -123,6 +124,8 @@ def load(run: Run, task: Task, arm: agon.Arm | None = None, step: int | str | No
     game = agon.Game(arm, tasks.withholding(run.prompted(task), run.settings), run.settings)
     done = checkpoints.restore(game.players, tensors)
     game.task.progress.reach(done, run.settings)
+    if step == "best":
+        print(f"{run.path} was best on validation at step {done}.", file=sys.stderr)
     # Validation chose the order when the run finished. At other steps A goes first, as it did in validation.
     chosen = run.finished and (outcomes := run.read("outcomes.json"))["step"] == done
     order = evaluation.named(game, outcomes["order"]) if chosen else game.lineups()[0]

@@ -59,6 +59,8 @@ def test_every_job_takes_a_step(peaked, tmp_path, capsys):
     run, best = peaked[0], ["--step", "best"]
     evaluate.main([str(run.path), *best])
     assert "Scored at step 3 of 8." in capsys.readouterr().out and run.read("outcomes.json")["step"] == 8
+    evaluate.main([str(run.path), *best, "--ask", "from 0 to 12"])
+    assert "best on validation at step 3" in capsys.readouterr().err
     evaluate.main([str(run.path), *best, "--export", str(tmp_path / "out")])
     assert "--step 3" in (tmp_path / "out" / "README.md").read_text()
     train.main(["--init", str(run.path), *best, "--steps", "1", "--out", str(tmp_path / "next")])
